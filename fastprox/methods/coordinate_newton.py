@@ -1,0 +1,134 @@
+"""Coordinate steps to find the free coordinates, then an exact solve on those.
+
+For a quadratic f and a g made of bounds, kinks and squares. One iteration is a shuffled sweep of
+coordinate steps. Once the sweeps since the last solve have cost as much as a solve would, the
+objective is minimised exactly over the coordinates that lie at no bound or kink. So it is never
+much slower than the sweeps alone, and it ends at machine precision.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastprox import checks
+from fastprox.methods.base import Method, State, inverse_curvature
+from fastprox.methods.coordinate_gradient import update_coordinates
+from fastprox.methods.face import Face
+from fastprox.native import Array, Mutable, Sampler, jit, like
+from fastprox.problem import Problem
+from fastprox.proximal.piecewise import pieces_of
+from fastprox.smooth import Quadratic
+
+# A factorisation of this size takes a fraction of a second. Larger faces are solved in parts.
+_LARGEST_FACE = 1536
+
+
+@dataclass(frozen=True)
+class CoordinateNewton(Method):
+    """What `solve` picks for a `Quadratic` with a box, L1, hinge or squared norm, or no g."""
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        return isinstance(problem.f, Quadratic) and pieces_of(problem.g) is not None
+
+    @property
+    def random(self) -> bool:
+        return True
+
+    def start(self, problem: Problem, x: Array, seed: int) -> State:
+        if not self.suits(problem):
+            raise checks.NotApplicableError(
+                "CoordinateNewton needs a Quadratic f, and a g made of bounds, kinks and squares"
+            )
+        return CoordinateNewtonState(
+            x=x,
+            f=problem.f.coordinates(x),
+            g=problem.g.compile(x.size, x.dtype),
+            steps=inverse_curvature(problem.f.coordinate_lipschitz, x.dtype).astype(x.dtype),
+            sampler=Sampler.create(x.size, "shuffle", seed),
+            order=np.empty(x.size, np.int64),
+            face=Face.create(min(x.size, _LARGEST_FACE)),
+            row_work=problem.f.epoch_work / x.size,
+            damping=16 * float(np.finfo(np.float64).eps),
+        )
+
+
+class CoordinateNewtonState(State):
+    f: Any
+    g: Any
+    steps: Array
+    sampler: Sampler
+    order: Array
+    face: Face
+    row_work: float
+    damping: Mutable[float]
+    #: Multiplications that sweeps have made since the last solve, and that all solves have.
+    credit: Mutable[float] = 0.0
+    solving_work: Mutable[float] = 0.0
+
+    @jit
+    def advance(self, count: int) -> None:
+        x, f, order = self.x, self.f, self.order
+        for _ in range(count):
+            read = f.rows.read
+            self.sampler.fill(order)
+            update_coordinates(f, self.g, x, self.steps, order)
+            self.iterations += 1
+            self.credit += (f.rows.read - read) * self.row_work + 16 * x.size
+            free = self._list_free()
+            m = min(free, self.face.point.size)
+            if self.credit >= m * m * (m / 6 + 16):
+                self.credit = 0.0
+                if self._solve_face(order[:m]) and m == free and self._rest_stay_put():
+                    self.settled = True
+                    return
+
+    @jit
+    def _list_free(self) -> int:
+        """Move the free coordinates to the front of `order`, and count them."""
+        order, free = self.order, 0
+        for k in range(order.size):
+            i = order[k]
+            low, high, _, _ = self.g.piece_at(i, self.x[i])
+            order[free] = i
+            free += (low < self.x[i]) & (self.x[i] < high)
+        return free
+
+    @jit
+    def _solve_face(self, free: Array) -> bool:
+        x, face, m = self.x, self.face, free.size
+        self.f.rows.gather(free, face.block)
+        for k in range(m):
+            i = free[k]
+            face.low[k], face.high[k], slope, curvature = self.g.piece_at(i, x[i])
+            face.point[k], face.descent[k] = x[i], -(self.f.partial(i) + slope)
+            face.block[k, k] = (face.block[k, k] or 1 / self.steps[i]) + curvature
+        pinned = face.minimise(m, self.damping * m)
+        self.solving_work += m * m * (m / 6 + 3 * pinned + 4)
+        if pinned < 0:  # rounding of the entries outweighed the damping
+            self.damping = min(100 * self.damping, 1.0)
+        else:
+            for k in range(m):
+                x[free[k]] = face.point[k]
+        self.f.refresh(x)
+        return pinned >= 0
+
+    @jit
+    def _rest_stay_put(self) -> bool:
+        """Whether every coordinate at a bound or a kink belongs there."""
+        for i in range(self.x.size):
+            old, step = self.x[i], self.steps[i]
+            low, high, _, _ = self.g.piece_at(i, old)
+            new = self.g.prox_at(i, like(old, old - step * self.f.partial(i)), step)
+            if new != old and not low < old < high:
+                return False
+        return True
+
+    def epochs(self) -> float:
+        return self.iterations + self.solving_work / (self.row_work * self.x.size)
+
+    def iterations_within(self, epochs: float) -> int:
+        return max(int(epochs >= 1), int(epochs / 3))

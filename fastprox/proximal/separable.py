@@ -1,0 +1,109 @@
+"""A separable term from a user's own scalar functions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastprox import checks
+from fastprox.native import Kernel, Struct, UserKernel, each_at, inline, jit
+from fastprox.proximal.base import Proximable, SeparableKernel, common_size
+
+
+@jit
+def _unknown_conjugate(*_: float) -> float:
+    if len(_):
+        raise ValueError("the conjugate's value is unknown: give Separable a conjugate function")
+    return np.nan
+
+
+@inline
+def _within_slack(function: Any, x: float, slack: float, parameters: tuple[float, ...]) -> float:
+    """function(x), or where that is infinite, its least value a rounding error away."""
+    result = np.float64(function(x, *parameters))
+    if result == np.inf:
+        result = min(function(x * (1 - slack), *parameters), function(x * (1 + slack), *parameters))
+    return result
+
+
+class ScalarKernel(SeparableKernel):
+    """Scalar functions of (x, *parameters), called in float64 so that they compile once."""
+
+    prox_function: Kernel
+    value_function: Kernel
+    conjugate_function: Kernel
+    parameters: tuple[Any, ...]
+
+    @inline
+    def prox_at(self, i: int, v: float, step: float) -> float:
+        result = self.prox_function(np.float64(v), np.float64(step), *each_at(self.parameters, i))
+        return np.float64(result)
+
+    @inline
+    def value_at(self, i: int, x: float, slack: float) -> float:
+        return _within_slack(self.value_function, np.float64(x), slack, each_at(self.parameters, i))
+
+    @inline
+    def conjugate_at(self, i: int, y: float, slack: float) -> float:
+        parameters = each_at(self.parameters, i)
+        return _within_slack(self.conjugate_function, np.float64(y), slack, parameters)
+
+
+def _compile_scalar(function: Any, name: str, leading: list[str], keys: list[str]) -> Kernel:
+    """Compile a function of numbers now, so that a fault in it is named before any run."""
+    kernel = UserKernel(function, name)
+    arguments = list(inspect.signature(kernel.py_func).parameters)
+    if len(arguments) < len(leading) or arguments[len(leading) :] != keys:
+        expected = ", ".join(leading + keys)
+        raise TypeError(
+            f"{name} must take the arguments ({expected}), got ({', '.join(arguments)})"
+        )
+    result = kernel.check(*[numba.float64] * len(arguments))
+    if not isinstance(result, numba.types.Float | numba.types.Integer):
+        raise TypeError(f"{name} must return a number on every path, but it returns {result}")
+    return kernel
+
+
+class Separable(Proximable):
+    """The sum over coordinates of a function written in plain Python, compiled into every method.
+
+    `prox(v, step, ...)`, `value(x, ...)` and the optional `conjugate(y, ...)` take and give
+    numbers. Their further arguments are the `parameters`, each a number or one for each coordinate.
+    """
+
+    separable = True
+
+    def __init__(
+        self,
+        prox: Callable[..., float],
+        value: Callable[..., float],
+        conjugate: Callable[..., float] | None = None,
+        *,
+        convex: bool = True,
+        **parameters: ArrayLike,
+    ) -> None:
+        declared = list(inspect.signature(prox).parameters) if callable(prox) else []
+        keys = sorted(parameters, key=lambda key: declared.index(key) if key in declared else -1)
+        self.parameters = {k: checks.parameter(parameters[k], k, infinite=True) for k in keys}
+        self.size = common_size(**self.parameters)
+        self.convex = bool(convex)
+        self._kernel = ScalarKernel(
+            prox_function=_compile_scalar(prox, "prox", ["v", "step"], keys),
+            value_function=_compile_scalar(value, "value", ["x"], keys),
+            conjugate_function=_unknown_conjugate  # type: ignore[arg-type]
+            if conjugate is None
+            else _compile_scalar(conjugate, "conjugate", ["y"], keys),
+            parameters=tuple(self.parameters.values()),
+        )
+
+    @property
+    def has_conjugate(self) -> bool:  # type: ignore[override]
+        return self._kernel.conjugate_function is not _unknown_conjugate
+
+    def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
+        return self._kernel

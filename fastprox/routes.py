@@ -1,0 +1,15 @@
+"""Which method `solve` takes when none is named."""
+
+from __future__ import annotations
+
+from fastprox.methods import AcceleratedProximalGradient, CoordinateNewton, Method, linear, svm
+from fastprox.problem import Problem
+
+
+def fastest_method(problem: Problem, tol: float) -> Method:
+    """The method that is expected to reach `tol` soonest."""
+    if method := svm.route(problem, tol) or linear.route(problem, tol):
+        return method
+    if CoordinateNewton.suits(problem):
+        return CoordinateNewton()
+    return AcceleratedProximalGradient(restart=True)

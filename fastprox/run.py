@@ -1,0 +1,147 @@
+"""The one driver. It calls a method's compiled code in short chunks, and keeps the clock."""
+
+from __future__ import annotations
+
+import math
+import signal
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastprox import checks
+from fastprox.methods import Method
+from fastprox.native import Array, compile_seconds, work_clock
+from fastprox.problem import Problem
+from fastprox.result import ConvergenceWarning, Status, explain
+from fastprox.smooth.constants import billed
+
+_CHUNK_SECONDS = 0.02
+_CHUNK_GROWTH = 8
+
+
+class _HeldInterrupt:
+    """Holds Ctrl-C back until the block ends, so that no state is left half updated.
+
+    A second Ctrl-C gets through at once, in case a user's function never returns.
+    """
+
+    def __enter__(self) -> _HeldInterrupt:
+        self.pending: tuple[Any, ...] = ()
+        self._handler: Any = None
+        if threading.current_thread() is threading.main_thread():
+            if callable(handler := signal.getsignal(signal.SIGINT)):
+                self._handler = handler
+                signal.signal(signal.SIGINT, self._hold)
+        return self
+
+    def _hold(self, *arguments: Any) -> None:
+        if self.pending:
+            self.pending = ()
+            self._handler(*arguments)
+        self.pending = arguments
+
+    def deliver(self) -> None:
+        """Pass on a held signal. Call it where the state is whole."""
+        if arguments := self.pending:
+            self.pending = ()
+            self._handler(*arguments)
+
+    def __exit__(self, *_: object) -> None:
+        if self._handler is not None:
+            signal.signal(signal.SIGINT, self._handler)
+        self.deliver()
+
+
+class Run:
+    """A method at work on a problem. It can be advanced in pieces, interrupted and pickled.
+
+    `seconds` is the time spent iterating. `setup_seconds` is that of starting, with the constants
+    that the method needs, such as L, charged in full even if they were cached. Neither includes
+    `compile_seconds`.
+    """
+
+    def __init__(
+        self, problem: Problem, method: Method, *, x0: ArrayLike | None = None, seed: int = 0
+    ) -> None:
+        check_problem(problem)
+        if not isinstance(method, Method):
+            raise TypeError(f"method must be one such as ProximalGradient(), got {method!r}")
+        self.problem, self.method = problem, method
+        x, seed = problem.start(x0), checks.whole(seed, "seed")
+        compiled = compile_seconds()
+        with billed() as bill:
+            self.state = method.start(problem, x, seed)
+        self.setup_seconds, self.seconds = bill.seconds, 0.0
+        self.compile_seconds = compile_seconds() - compiled
+        self.status = Status.RUNNING
+        self._chunk = 1
+
+    @property
+    def x(self) -> Array:
+        """A copy of the iterate."""
+        return self.state.point()
+
+    @property
+    def iterations(self) -> int:
+        return self.state.iterations
+
+    @property
+    def epochs(self) -> float:
+        """The work so far, in full gradients."""
+        return self.state.epochs()
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """Further counts of work, such as `rows_read` of a quadratic."""
+        return self.state.statistics()
+
+    def advance(self, iterations: int) -> Run:
+        """Make this many more iterations. A run that blows up stops there, with a warning."""
+        self.advance_within(checks.whole(iterations, "iterations"))
+        if self.status == Status.DIVERGED:
+            message = explain(self.status, self.method, self.iterations)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def advance_within(
+        self, iterations: int, seconds: float = math.inf, *, until_settled: bool = False
+    ) -> None:
+        """Like `advance`, with no warning, for about `seconds` at most.
+
+        With `until_settled` it also stops when the method believes that it is done.
+        """
+        state = self.state
+        goal, deadline = state.iterations + iterations, self.seconds + seconds
+        compiled = compile_seconds()
+        advance = state.advance
+        with _HeldInterrupt() as interrupt:
+            while (before := state.iterations) < goal and self.status == Status.RUNNING:
+                count = min(self._chunk, goal - before)
+                state.settled = False
+                began = work_clock()
+                advance(count)
+                elapsed = work_clock() - began
+                self.seconds += elapsed
+                self.compile_seconds += compile_seconds() - compiled
+                compiled = compile_seconds()
+                made = state.iterations - before
+                pace = made / max(elapsed, 1e-9)
+                wanted = pace * min(_CHUNK_SECONDS, deadline - self.seconds)
+                self._chunk = max(1, int(min(wanted, max(self._chunk, _CHUNK_GROWTH * made))))
+                if not np.isfinite(state.x).all():
+                    self.status = Status.DIVERGED
+                interrupt.deliver()
+                if self.seconds >= deadline or (until_settled and state.settled):
+                    break
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, _chunk=1)  # this machine may be slower
+
+
+def check_problem(problem: object) -> None:
+    """Refuse anything but a `Problem`."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem(f, g), got {type(problem).__name__}")

@@ -1,0 +1,189 @@
+"""The quadratic term, and the oracle that keeps its gradient up to date."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastprox import checks
+from fastprox.native import Array, Mutable, Struct, aligned_zeros, inline, jit
+from fastprox.proximal import Proximable
+from fastprox.smooth import spectrum
+from fastprox.smooth.base import Gap, Smooth
+from fastprox.smooth.constants import constant
+from fastprox.smooth.dense_matrix import DenseMatrix
+from fastprox.smooth.matrix import SymmetricMatrix, curvature_slack, indefinite
+
+_GRADIENTS_PER_REFRESH = 128
+# Up to this size a Cholesky factorisation settles definiteness in a few milliseconds.
+_EXACT_CHECK_SIZE = 512
+_FLOAT64 = np.dtype(np.float64)
+
+
+class TrackedGradient(Struct):
+    """Holds Qx + q for the last x, and adds only the rows of Q whose coordinates moved.
+
+    Rounding drifts, so the gradient is recomputed at fixed counts, which keeps runs repeatable.
+    """
+
+    rows: Any
+    linear: Array
+    current: Array
+    last_point: Array
+    calls: Mutable[int] = 0
+
+    @jit
+    def refresh(self, x: Array) -> None:
+        current, linear = self.current, self.linear
+        self.rows.multiply(x, current)
+        for i in range(x.size):
+            current[i] += linear[i]
+
+    @inline
+    def partial(self, i: int) -> float:
+        return self.current[i]
+
+    @inline
+    def move(self, i: int, change: float) -> None:
+        self.rows.add_row(i, change, self.current)
+
+    @jit
+    def gradient(self, x: Array, out: Array) -> None:
+        indices, changes = self.rows.indices, self.rows.weights
+        current, last_point = self.current, self.last_point
+        moved = np.uint64(0)
+        for i in range(x.size):
+            change = x[i] - last_point[i]
+            last_point[i] = x[i]
+            indices[moved], changes[moved] = i, change
+            moved += np.uint64(change != 0)
+        count = np.int64(moved)
+        if 2 * count > x.size or self.calls % _GRADIENTS_PER_REFRESH == 0:
+            self.refresh(x)
+        else:
+            self.rows.add_rows(count, current)
+        self.calls += 1
+        for i in range(x.size):
+            out[i] = current[i]
+
+    @jit
+    def evaluate(self, x: Array, out: Array) -> float:
+        self.gradient(x, out)
+        twice = 0.0
+        for i in range(x.size):
+            twice += np.float64(x[i]) * (np.float64(out[i]) + self.linear[i])
+        return twice / 2
+
+
+class Quadratic(Smooth):
+    """x'Qx / 2 + q'x, for a symmetric positive semidefinite Q, in the precision of Q."""
+
+    size: int
+    dtype: np.dtype[Any]
+
+    def __init__(self, Q: ArrayLike | SymmetricMatrix, q: ArrayLike | None = None) -> None:
+        if isinstance(Q, SymmetricMatrix):
+            self.matrix = Q
+        else:
+            self.matrix = DenseMatrix.checked(Q, "Q")
+            check_definite(self.matrix)
+        self.size, self.dtype = self.matrix.size, self.matrix.dtype
+        self.q = (
+            np.zeros(self.size) if q is None else checks.vector(q, "q", self.size, float).copy()
+        )
+        self.q.flags.writeable = False
+        self._slack = curvature_slack(self.matrix)
+
+    @property
+    def Q(self) -> Array:
+        """The matrix, read-only."""
+        return self.matrix.toarray()
+
+    @constant
+    def lipschitz(self) -> float:  # type: ignore[override]
+        """L, the largest eigenvalue of Q: never below it, and within 1e-6."""
+        rows = self.matrix.rows(_FLOAT64)
+
+        def multiply(vector: Array) -> Array:
+            rows.multiply(vector, out := np.empty(self.size))
+            return out
+
+        return spectrum.largest_eigenvalue(multiply, self.size)
+
+    @constant
+    def strong_convexity(self) -> float:  # type: ignore[override]
+        """mu, the least eigenvalue of Q. One below n eps L counts as zero."""
+        floor = self.size * float(np.finfo(self.dtype).eps) * self.lipschitz
+        checks.fits_in_memory(8.0 * self.size**2, "The factorisation that finds mu")
+        return spectrum.least_eigenvalue(self.Q, floor)
+
+    @property
+    def coordinate_lipschitz(self) -> Array:
+        return self.matrix.diagonal
+
+    @property
+    def epoch_work(self) -> float:
+        return self.matrix.work
+
+    def _product(self, x: Array) -> tuple[Array, float]:
+        """Qx and x'Qx."""
+        product = self.matrix @ x
+        form = float(np.dot(x, product))
+        if form < 0 and form < -self._slack * float(np.dot(x, x)):
+            raise indefinite("it has negative curvature along a direction that the run met")
+        return product, form
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        product, form = self._product(x)
+        product += self.q
+        return form / 2 + float(self.q @ x), product
+
+    def gradients(self, x: Array) -> TrackedGradient:
+        return TrackedGradient(
+            rows=self.matrix.rows(x.dtype),
+            linear=self.q.astype(x.dtype),
+            current=aligned_zeros(self.size, x.dtype),
+            last_point=np.zeros_like(x),
+        )
+
+    def coordinates(self, x: Array) -> TrackedGradient:
+        oracle = self.gradients(x)
+        oracle.refresh(x)
+        return oracle
+
+    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
+        """Fenchel's gap at the dual point -grad f(x), which is finite where g* is."""
+        if not (g.convex and g.conjugate_is_finite):
+            return None
+        product, form = self._product(x)
+        kernel = g.compile(x.size, x.dtype)
+        linear, penalty = float(self.q @ x), kernel.value(x, slack)
+        gap = penalty + kernel.conjugate_value(-self.q - product, slack) + (form + linear)
+        objective = form / 2 + linear + penalty
+        return Gap(objective, gap, scale=max(abs(objective), form / 2))
+
+    def is_linear_along(self, direction: Array) -> bool:
+        rounding = float(np.finfo(self.dtype).eps) * float(self.matrix.diagonal @ direction**2)
+        return self._product(direction)[1] <= 4 * rounding
+
+    def __repr__(self) -> str:
+        return f"Quadratic(size={self.size}, dtype={self.dtype})"
+
+
+def check_definite(matrix: SymmetricMatrix) -> None:
+    """Refuse an indefinite matrix: always if it is small, else if a few products show it."""
+    slack, entries = curvature_slack(matrix), matrix.toarray()
+    if slack == 0:  # a zero diagonal, beside which the other entries have been found zero
+        return
+    if matrix.size <= _EXACT_CHECK_SIZE:
+        try:
+            np.linalg.cholesky(entries + slack * np.eye(matrix.size))
+            return
+        except np.linalg.LinAlgError:
+            least = float(np.linalg.eigvalsh(entries)[0])
+    else:
+        least = spectrum.least_curvature_seen(matrix.__matmul__, matrix.size)
+    if least < -slack:
+        raise indefinite(f"it has an eigenvalue of {least:.3g} or less")
