@@ -2,7 +2,18 @@
 
 from fastprox.proximal.base import Proximable
 from fastprox.proximal.conjugate import Conjugate
-from fastprox.proximal.piecewise import L1, Box, Hinge, SquaredNorm, Zero
+from fastprox.proximal.piecewise import L1, Box, ElasticNet, Hinge, NonNegative, SquaredNorm, Zero
 from fastprox.proximal.separable import Separable
 
-__all__ = ["L1", "Box", "Conjugate", "Hinge", "Proximable", "Separable", "SquaredNorm", "Zero"]
+__all__ = [
+    "L1",
+    "Box",
+    "Conjugate",
+    "ElasticNet",
+    "Hinge",
+    "NonNegative",
+    "Proximable",
+    "Separable",
+    "SquaredNorm",
+    "Zero",
+]

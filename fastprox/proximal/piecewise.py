@@ -160,6 +160,16 @@ class Box(Piecewise):
         return Piecewise(Pieces(lower, upper, left=left, right=right))
 
 
+class NonNegative(Box):
+    """Zero where no x_i is negative, and infinite elsewhere."""
+
+    def __init__(self) -> None:
+        super().__init__(lower=0.0)
+
+    def __repr__(self) -> str:
+        return "NonNegative()"
+
+
 class L1(Piecewise):
     """The sum of weight * |x_i|."""
 
@@ -194,6 +204,16 @@ class SquaredNorm(Piecewise):
         reach = np.where(weighted, np.inf, 0.0)[()]
         inverse = (weighted / np.where(weighted, self.weight, 1.0))[()]
         return Piecewise(Pieces(lower=-reach, upper=reach, curvature=inverse))
+
+
+class ElasticNet(Piecewise):
+    """The sum of l1 * |x_i| + l2 * x_i^2 / 2. Either weight may be zero anywhere."""
+
+    def __init__(self, l1: ArrayLike = 1.0, l2: ArrayLike = 1.0) -> None:
+        self.l1 = checks.parameter(l1, "l1", signed=False)
+        self.l2 = checks.parameter(l2, "l2", signed=False)
+        common_size(l1=self.l1, l2=self.l2)
+        super().__init__(Pieces(left=-self.l1, right=self.l1, curvature=self.l2))
 
 
 def pieces_of(g: Proximable) -> Pieces | None:
