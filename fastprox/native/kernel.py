@@ -14,6 +14,7 @@ from numba.core.errors import NumbaError
 
 from fastprox.native.cache import KernelCache
 from fastprox.native.digest import digest, function_digest, global_values, in_library, module_digest
+from fastprox.native.pipeline import Compiler, Dispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,12 +60,13 @@ class Kernel:
         _BY_KEY.setdefault(key, self)
         return key
 
-    def _dispatcher(self, role: str, **options: bool) -> Any:
+    def _dispatcher(self, role: str, **options: Any) -> Any:
         source = self.py_func
         function = _copy(source, source.__globals__, source.__closure__)
         # Symbols are named after the function, and cached code from many processes shares them.
         function.__qualname__ = f"{source.__qualname__}_{role}_{self.key}"
-        dispatcher = numba.njit(**self._options, **options)(function)
+        options = {"nopython": True, **self._options, **options}
+        dispatcher = Dispatcher(function, targetoptions=options, pipeline_class=Compiler)
         dispatcher._cache = KernelCache(function.__qualname__)
         return dispatcher
 

@@ -150,7 +150,8 @@ class Quadratic(Smooth):
 
     def coordinates(self, x: Array) -> TrackedGradient:
         oracle = self.gradients(x)
-        oracle.refresh(x)
+        oracle.rows.multiply(x, oracle.current)  # not `refresh`, which would compile it all again
+        oracle.current[:] += oracle.linear
         return oracle
 
     def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
