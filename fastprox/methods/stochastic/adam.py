@@ -1,0 +1,125 @@
+"""Adam (Kingma and Ba, 2015), with d_k the mean gradient of batch k, for k = 1, 2, ...
+
+    m_k = beta1 m_{k-1} + (1 - beta1) d_k
+    v_k = beta2 v_{k-1} + (1 - beta2) d_k^2
+    x_k = x_{k-1} - step_k (m_k / (1 - beta1^k)) / (sqrt(v_k / (1 - beta2^k)) + epsilon)
+
+Here step_k = step / (1 + decay (k - 1)). Each coordinate thus has a step of its own, and a
+separable g is applied with those steps (Melchior, Joseph and Moolekamp, 2019), which keeps the
+problem's own solutions as the fixed points.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastprox import checks
+from fastprox.methods.base import State
+from fastprox.methods.stochastic.base import StochasticMethod, StochasticState
+from fastprox.methods.stochastic.update import fill_steps, flushed, fraction
+from fastprox.native import Array, Mutable, Sampling, aligned_zeros, jit_with, like
+from fastprox.native.simd import sqrt
+from fastprox.problem import Problem
+from fastprox.proximal import Zero
+
+
+@dataclass(frozen=True)
+class Adam(StochasticMethod):
+    """Adam. An iteration is one batch. A g must be separable."""
+
+    step: float = 0.001
+    decay: float = 0.0
+    batch_size: int = 1
+    sampling: Sampling = "random"
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("step", checks.positive(self.step, "step"))
+        self._set("decay", checks.non_negative(self.decay, "decay"))
+        self._set("beta1", fraction(self.beta1, "beta1"))
+        self._set("beta2", fraction(self.beta2, "beta2"))
+        self._set("epsilon", checks.positive(self.epsilon, "epsilon"))
+
+    def start(self, problem: Problem, x: Array, seed: int) -> State:
+        f, g = self.finite_sum(problem), problem.g
+        if not g.separable:
+            raise checks.NotApplicableError(
+                f"Adam has a step for each coordinate, so it needs a separable g, and "
+                f"{type(g).__name__} is not. Use StochasticGradient."
+            )
+        oracle = f.samples(x, Zero())
+        w = oracle.w
+        places = np.arange(0) if isinstance(g, Zero) else oracle.flat(np.arange(w.size))
+        return AdamState(
+            x=w,
+            samples=oracle,
+            batches=self.batches(f, seed),
+            g=g.compile(x.size, x.dtype),
+            places=places.astype(np.int64),
+            gradient=aligned_zeros(w.size, w.dtype),
+            mean=aligned_zeros(w.size, w.dtype),
+            square=aligned_zeros(w.size, w.dtype),
+            step=self.step,
+            decay=self.decay,
+            beta1=self.beta1,
+            beta2=self.beta2,
+            epsilon=self.epsilon,
+        )
+
+
+class AdamState(StochasticState):
+    g: Any
+    #: Where each coordinate of the problem's x lies in the oracle's layout; empty with no g.
+    places: Array
+    gradient: Array
+    mean: Array
+    square: Array
+    step: float
+    decay: float
+    beta1: float
+    beta2: float
+    epsilon: float
+    beta1_power: Mutable[float] = 1.0
+    beta2_power: Mutable[float] = 1.0
+
+    @jit_with(exact=True)
+    def advance(self, count: int) -> None:
+        size = self.batches.size
+        goal = self.iterations + count
+        while self.iterations < goal:
+            indices, steps = self.batches.draw(goal - self.iterations)
+            fill_steps(self.step, self.decay, self.iterations, steps)
+            for k in range(steps.size):
+                batch = indices[k * size : (k + 1) * size]
+                self.samples.add_gradient(self.x, batch, 1 / batch.size, self.gradient)
+                self._update(steps[k])
+            self.iterations += steps.size
+
+    @jit_with(exact=True)
+    def _update(self, step: float) -> None:
+        w, gradient, mean, square = self.x, self.gradient, self.mean, self.square
+        self.beta1_power = flushed(self.beta1_power * self.beta1)
+        self.beta2_power = flushed(self.beta2_power * self.beta2)
+        # The bias corrections are folded into two numbers, which leaves one division an entry.
+        root = math.sqrt(1 - self.beta2_power)
+        rate = like(w, step * root / (1 - self.beta1_power))
+        floor = like(w, max(self.epsilon * root, np.finfo(w.dtype).tiny))
+        keep1, take1 = like(w, self.beta1), like(w, 1 - self.beta1)
+        keep2, take2 = like(w, self.beta2), like(w, 1 - self.beta2)
+        for j in range(w.size):
+            d = gradient[j]
+            m = flushed(keep1 * mean[j] + take1 * d)
+            v = flushed(keep2 * square[j] + take2 * d * d)
+            gradient[j], mean[j], square[j] = 0, m, v
+            # v - v is NaN once v has overflowed, which would otherwise freeze the entry unseen.
+            w[j] -= rate * m / (sqrt(v) + floor) + (v - v)
+        for i in range(self.places.size):
+            j = self.places[i]
+            w[j] = self.g.prox_at(i, w[j], like(w, step * root) / (sqrt(square[j]) + floor))
