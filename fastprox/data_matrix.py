@@ -182,6 +182,16 @@ class DataMatrix:
         return (csr_array if self.by_rows else csc_array)(parts, shape=self.shape)
 
 
+def checked_weights(value: Any, name: str, count: int) -> Array:
+    """`count` weights in float64, none negative and not all zero. They may be the caller's own."""
+    weights = checks.vector(value, name, count, np.float64)
+    if weights.min() < 0:
+        raise ValueError(f"{name} must not be negative, got {weights.min():g}")
+    if not weights.any():
+        raise ValueError(f"{name} must have a weight above zero, but all are zero")
+    return weights
+
+
 def is_sparse(X: Any) -> bool:
     """Whether X is one of SciPy's sparse matrices. It does not pay for importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
