@@ -71,25 +71,25 @@ class Problem:
         x, slack = self._widened(x)
         return self.f.evaluate(x)[0] + self.g.compile(x.size, x.dtype).value(x, slack)
 
+    @np.errstate(all="ignore")
     def certify(self, x: ArrayLike) -> Certificate:
         """Judge x by its duality gap or, where the problem has none, its optimality residual."""
         x, slack = self._widened(x)
-        with np.errstate(all="ignore"):
-            found = self.f.duality_gap(self.g, x, slack)
-            if found is None:
-                return self._certify_by_residual(x, slack)
+        found = self.f.duality_gap(self.g, x, slack)
+        if found is None:
+            return self._certify_by_residual(x, slack)
         if not math.isfinite(found.objective + found.gap):
             return Certificate(found.objective, math.inf, math.inf)
         gap = max(found.gap, _EPS * found.scale)  # a smaller one is lost in rounding
         return Certificate(found.objective, gap, _ratio(gap, found.scale))
 
+    @np.errstate(all="ignore")
     def residual(self, x: ArrayLike) -> float:
         """|x - prox(x - t grad f(x))| / t, relative to the gradient's size at x or at the start.
 
         It is zero only at a stationary point, and does not depend on the problem's units.
         """
-        with np.errstate(all="ignore"):
-            return self._certify_by_residual(*self._widened(x)).error
+        return self._certify_by_residual(*self._widened(x)).error
 
     def _widened(self, x: ArrayLike) -> tuple[Array, float]:
         x = checks.vector(x, "x", self.size)

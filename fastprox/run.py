@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # `signal` wraps it in enum look-ups that cost as much as a short solve's kernels
 import math
 import signal
 import threading
@@ -31,10 +32,10 @@ class _HeldInterrupt:
     def __enter__(self) -> _HeldInterrupt:
         self.pending: tuple[Any, ...] = ()
         self._handler: Any = None
-        if threading.current_thread() is threading.main_thread():
-            if callable(handler := signal.getsignal(signal.SIGINT)):
-                self._handler = handler
-                signal.signal(signal.SIGINT, self._hold)
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and callable(handler := _signal.getsignal(signal.SIGINT)):
+            self._handler = handler
+            _signal.signal(signal.SIGINT, self._hold)
         return self
 
     def _hold(self, *arguments: Any) -> None:
@@ -51,7 +52,7 @@ class _HeldInterrupt:
 
     def __exit__(self, *_: object) -> None:
         if self._handler is not None:
-            signal.signal(signal.SIGINT, self._handler)
+            _signal.signal(signal.SIGINT, self._handler)
         self.deliver()
 
 

@@ -25,7 +25,7 @@ DEFAULT_TOL = {np.dtype(np.float64): 1e-8, np.dtype(np.float32): 1e-4}
 # A check costs about a gradient, plus Python's overhead. These keep that a small share of the work,
 # and depend on no clock, so that one seed always gives one answer.
 _EPOCHS_PER_CHECK = 8
-_WORK_PER_CHECK = 4e6
+_WORK_PER_CHECK = 2e7
 _OVERHEAD_PER_EPOCH = 1e4
 _SHARE_OF_RUN_PER_CHECK = 1 / 8
 
@@ -110,18 +110,24 @@ class _Budget:
                 return
 
 
+def _epochs_until_check(run: Run) -> float:
+    affordable = _WORK_PER_CHECK / (run.problem.f.epoch_work + _OVERHEAD_PER_EPOCH)
+    if not run.method.settles:  # an easy problem should not run far past its solution
+        affordable = min(affordable, run.epochs)
+    return max(_EPOCHS_PER_CHECK, affordable, _SHARE_OF_RUN_PER_CHECK * run.epochs)
+
+
 def _drive(
     run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None
 ) -> tuple[Array, Certificate, Status]:
     problem, x = run.problem, run.x
     certificate = problem.certify(x)
     watch = Watch(run, x, certificate, may_stall=tol > 0)
-    least = max(_EPOCHS_PER_CHECK, _WORK_PER_CHECK / (problem.f.epoch_work + _OVERHEAD_PER_EPOCH))
     status = Status.RUNNING
     while certificate.error > tol and status == Status.RUNNING:
         if (status := budget.status(run)) != Status.RUNNING:
             return x, certificate, Status.DIVERGED if watch.oscillates() else status
-        budget.advance(run, max(least, _SHARE_OF_RUN_PER_CHECK * run.epochs))
+        budget.advance(run, _epochs_until_check(run))
         if run.status == Status.DIVERGED or not np.isfinite(latest := run.x).all():
             return x, certificate, Status.DIVERGED  # with the last point that was finite
         x, certificate = latest, problem.certify(latest)

@@ -3,7 +3,8 @@
     y_k = x_k + beta_k (x_k - x_{k-1})
     x_{k+1} = prox_{step g}(y_k - step grad f(y_k))
 
-    "nesterov":         beta_k = (t_k - 1) / t_{k+1},  t_0 = 1,  t_{k+1} = (1 + sqrt(1 + 4 t_k^2)) / 2
+    "nesterov":         beta_k = (t_k - 1) / t_{k+1},
+                        t_0 = 1,  t_{k+1} = (1 + sqrt(1 + 4 t_k^2)) / 2
     "strongly-convex":  beta_k = (1 - sqrt(mu step)) / (1 + sqrt(mu step))
 
 A restart (O'Donoghue and Candes, 2015) drops the momentum when it points uphill, that is, when

@@ -18,6 +18,7 @@ from fastprox.methods.base import Method, State, inverse_curvature
 from fastprox.methods.coordinate_gradient import update_coordinates
 from fastprox.methods.face import Face
 from fastprox.native import Array, Mutable, Sampler, jit, like
+from fastprox.native.parameters import as_matrix
 from fastprox.problem import Problem
 from fastprox.proximal.piecewise import pieces_of
 from fastprox.smooth import Quadratic
@@ -29,6 +30,8 @@ _LARGEST_FACE = 1536
 @dataclass(frozen=True)
 class CoordinateNewton(Method):
     """What `solve` picks for a `Quadratic` with a box, L1, hinge or squared norm, or no g."""
+
+    settles = True
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -68,6 +71,7 @@ class CoordinateNewtonState(State):
     #: Multiplications that sweeps have made since the last solve, and that all solves have.
     credit: Mutable[float] = 0.0
     solving_work: Mutable[float] = 0.0
+    free: Mutable[int] = 0
 
     @jit
     def advance(self, count: int) -> None:
@@ -80,7 +84,9 @@ class CoordinateNewtonState(State):
             self.credit += (f.rows.read - read) * self.row_work + 16 * x.size
             free = self._list_free()
             m = min(free, self.face.point.size)
-            if self.credit >= m * m * (m / 6 + 16):
+            # While the free set still shrinks, a solve would have to pin many coordinates.
+            shrinkage, self.free = max(self.free - free, 0), free
+            if self.credit >= m * m * (m / 6 + 16 + 8 * min(shrinkage, m)):
                 self.credit = 0.0
                 if self._solve_face(order[:m]) and m == free and self._rest_stay_put():
                     self.settled = True
@@ -100,12 +106,13 @@ class CoordinateNewtonState(State):
     @jit
     def _solve_face(self, free: Array) -> bool:
         x, face, m = self.x, self.face, free.size
-        self.f.rows.gather(free, face.block)
+        block = as_matrix(face.entries, face.block_shape(m))
+        self.f.rows.gather(free, block)
         for k in range(m):
             i = free[k]
             face.low[k], face.high[k], slope, curvature = self.g.piece_at(i, x[i])
             face.point[k], face.descent[k] = x[i], -(self.f.partial(i) + slope)
-            face.block[k, k] = (face.block[k, k] or 1 / self.steps[i]) + curvature
+            block[k, k] = (block[k, k] or 1 / self.steps[i]) + curvature
         pinned = face.minimise(m, self.damping * m)
         self.solving_work += m * m * (m / 6 + 3 * pinned + 4)
         if pinned < 0:  # rounding of the entries outweighed the damping

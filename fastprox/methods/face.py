@@ -11,7 +11,8 @@ import math
 
 import numpy as np
 
-from fastprox.native import Array, Struct, aligned_zeros, jit
+from fastprox.native import Array, Struct, inline, jit
+from fastprox.native.parameters import as_matrix
 from fastprox.native.simd import lanes, load, store
 from fastprox.smooth.dense_matrix import add_multiple
 
@@ -26,6 +27,8 @@ def _factorise(block: Array, m: int) -> bool:
     stride, width = block.shape[1], lanes(block)
     for i in range(m):
         row = block[i]
+        for j in range(m, stride):
+            row[j] = 0.0
         first = i - i % width  # whole vectors: what lies left of the diagonal is never read
         for k in range(0, i - 3, 4):
             a, b, c, d = block[k, i], block[k + 1, i], block[k + 2, i], block[k + 3, i]
@@ -74,9 +77,9 @@ def _pin(factor: Array, m: int, k: int) -> None:
 
 
 class Face(Struct):
-    """Room for the problem on up to `len(block)` coordinates. The caller fills the first five."""
+    """Room for a problem of some largest size. The caller fills the first five fields."""
 
-    block: Array
+    entries: Array
     descent: Array
     point: Array
     low: Array
@@ -86,13 +89,19 @@ class Face(Struct):
     @classmethod
     def create(cls, capacity: int) -> Face:
         names = ("descent", "point", "low", "high", "direction")
-        block = aligned_zeros((capacity, capacity + -capacity % _PADDING), np.float64)
-        return cls(block=block, **{name: np.empty(capacity) for name in names})
+        entries = np.empty(capacity * (capacity + _PADDING))
+        return cls(entries=entries, **{name: np.empty(capacity) for name in names})
+
+    @inline
+    def block_shape(self, m: int) -> tuple[int, int]:
+        """Rows are padded to whole vectors and no more, so a small face touches little memory."""
+        return m, m + -m % _PADDING
 
     @jit
     def minimise(self, m: int, damping: float) -> int:
         """Move `point`, where the gradient is -`descent`. Gives the count pinned; -1 on failure."""
-        block, descent, point, direction = self.block, self.descent, self.point, self.direction
+        block = as_matrix(self.entries, self.block_shape(m))
+        descent, point, direction = self.descent, self.point, self.direction
         for i in range(m):
             block[i, i] *= 1 + damping
         if not _factorise(block, m):

@@ -1,4 +1,4 @@
-"""Reading parameters that may each be one number or an array, so that one loop serves both."""
+"""Ways to read arrays in kernels: a number or an array alike, and flat memory as a matrix."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.core import cgutils, types
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 
 def _element(context: Any, builder: Any, parameter: Any, value: Any, index: Any) -> Any:
@@ -39,3 +40,20 @@ def each_at(typing: Any, parameters: Any, index: Any) -> Any:
         return context.make_tuple(builder, result, elements)
 
     return result(parameters, types.intp), codegen
+
+
+@intrinsic
+def as_matrix(typing: Any, array: Any, shape: Any) -> Any:
+    """The start of a contiguous array, seen as a matrix. Unlike `reshape`, it compiles at once."""
+    matrix_type = types.Array(array.dtype, 2, "C")
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        rows, columns = cgutils.unpack_tuple(builder, arguments[1], 2)
+        size = rows.type(context.get_abi_sizeof(context.get_data_type(array.dtype)))
+        matrix = context.make_array(matrix_type)(context, builder)
+        strides = [builder.mul(columns, size), size]
+        populate_array(matrix, source.data, [rows, columns], strides, size, meminfo=None)
+        return matrix._getvalue()
+
+    return matrix_type(array, types.UniTuple(types.intp, 2)), codegen

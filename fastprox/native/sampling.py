@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any, Literal
 
 import numpy as np
@@ -37,7 +38,7 @@ def shuffle(items: NDArray[Any], key: int, first_draw: int) -> None:
 
 def stream_key(seed: int) -> int:
     """The stream for a seed. Neighbouring seeds give unrelated streams."""
-    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> 1)
+    return int.from_bytes(hashlib.blake2b(b"%d" % seed, digest_size=8).digest()) >> 1
 
 
 class Sampler(Struct):

@@ -6,12 +6,14 @@ holds, and no reference is counted. Unlike a jitclass, its compiled methods are 
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import inspect
 import struct
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastprox.native.kernel import Kernel
 from fastprox.native.struct_type import FunctionKey, StructType, field_type
@@ -22,40 +24,47 @@ T = TypeVar("T")
 Mutable = Annotated[T, "mutable"]
 
 _MUTABLE_KINDS = {"Mutable[float]": float, "Mutable[int]": int, "Mutable[bool]": bool}
-# Each number takes eight bytes, whatever its width.
-_FORMATS = {"float64": "d", "float32": "f4x", "int64": "q", "bool": "q"}
+_NUMBER_KINDS = {float: "float64", int: "int64", bool: "bool", np.float32: "float32"}
+_NUMBER_KINDS |= {np.float64: "float64", np.bool_: "bool"}
+_POINTER = ctypes.c_int64.from_address
 
 
-def _flatten(value: Any, words: list[Any]) -> tuple[Any, str] | None:
-    """Append the words that stand for `value`. Gives its kind and format; None if it has none."""
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, several times faster: in NumPy's ABI it follows the object's header."""
+    return _POINTER(id(array) + object.__basicsize__).value
+
+
+def _flatten(value: Any, words: list[Any]) -> Any:
+    """Append the words that stand for `value`, and give its kind: None if kernels cannot use it."""
+    if kind := _NUMBER_KINDS.get(type(value)):
+        words.append(bool(value) if kind == "bool" else value)
+        return kind
     if isinstance(value, np.ndarray):
-        if value.dtype.kind not in "fiub":
-            return None
         if not value.flags.c_contiguous:
             raise ValueError("a Struct holds C-contiguous arrays only")
-        words += (value.ctypes.data, *value.shape)
-        return ("array", value.dtype, value.ndim), "q" * (1 + value.ndim)
+        words.append(address_of(value))
+        words += value.shape
+        return ("array", value.dtype, value.ndim) if value.dtype.kind in "fiub" else None
     if isinstance(value, Struct):
         words.append(value._address)
-        return None if value.interpreted else (value._numba_type_, "q")
+        return value._numba_type_
     if isinstance(value, Kernel):
-        return FunctionKey(value.key), ""
+        return FunctionKey(value.key)
     if isinstance(value, tuple):
-        parts = [_flatten(item, words) for item in value]
-        known = [part for part in parts if part]
-        if len(known) < len(parts):
-            return None
-        return ("tuple", *(kind for kind, _ in known)), "".join(form for _, form in known)
-    if isinstance(value, bool | np.bool_):
-        kind = "bool"
-    elif isinstance(value, int | np.integer):
-        kind = "int64"
-    elif isinstance(value, float | np.float32):
-        kind = "float32" if isinstance(value, np.float32) else "float64"
-    else:
-        return None
-    words.append(int(value) if kind == "bool" else value)
-    return kind, _FORMATS[kind]
+        kinds = [_flatten(item, words) for item in value]
+        return ("tuple", *kinds) if all(kind is not None for kind in kinds) else None
+    if isinstance(value, int | np.integer):
+        return _flatten(int(value), words)
+    return None
+
+
+def _format(kind: Any) -> str:
+    """How `struct` packs a kind of field. Each number takes eight bytes, whatever its width."""
+    if isinstance(kind, FunctionKey):
+        return ""
+    if isinstance(kind, tuple):
+        return "q" * (1 + kind[2]) if kind[0] == "array" else "".join(map(_format, kind[1:]))
+    return {"float64": "d", "float32": "f4x"}.get(kind, "q")
 
 
 class _MutableField:
@@ -76,12 +85,16 @@ class _MutableField:
 
 
 @functools.cache
-def _struct_type(cls: type[Struct], kinds: tuple[Any, ...]) -> StructType:
+def _layout(cls: type[Struct], kinds: tuple[Any, ...]) -> tuple[StructType | None, struct.Struct]:
+    """The Numba type and the packing of a Struct. An interpreted one packs `Mutable` fields only."""
+    if any(kind is None for kind in kinds):
+        return None, struct.Struct("".join(map(_format, kinds[: len(cls._mutable)])))
     names = (*cls._mutable, *cls._constant)
     fields = tuple((name, field_type(kind)) for name, kind in zip(names, kinds, strict=True))
     members = {name: inspect.getattr_static(cls, name) for name in dir(cls)}
     methods = tuple((name, m.key) for name, m in members.items() if isinstance(m, Kernel))
-    return StructType(cls.__name__, fields, len(cls._mutable), methods)
+    numba_type = StructType(cls.__name__, fields, len(cls._mutable), methods)
+    return numba_type, struct.Struct("".join(map(_format, kinds)))
 
 
 @dataclass_transform(kw_only_default=True)
@@ -119,25 +132,20 @@ class Struct:
         if fields.keys() != set(self._constant):
             raise TypeError(f"{type(self).__name__} takes {self._constant}, got {tuple(fields)}")
         numba_type, packed = self._pack(mutable, fields)
-        memory = np.frombuffer(bytearray(packed), np.uint8)
+        memory = bytearray(packed or 8)
         vars(self).update(
             fields,
             _memory=memory,
-            _address=memory.ctypes.data,
+            _address=ctypes.addressof(ctypes.c_char.from_buffer(memory)),
             _numba_type_=numba_type,
             interpreted=numba_type is None,
         )
 
     def _pack(self, mutable: list[Any], fields: dict[str, Any]) -> tuple[StructType | None, bytes]:
         words: list[Any] = []
-        values = (*mutable, *(fields[name] for name in self._constant))
-        parts = [part for value in values if (part := _flatten(value, words))]
-        numba_type = None
-        if len(parts) == len(values):
-            numba_type = _struct_type(type(self), tuple(kind for kind, _ in parts))
-        else:
-            parts, words = parts[: len(mutable)], words[: len(mutable)]
-        return numba_type, struct.pack("".join(form for _, form in parts), *words)
+        values = mutable + [fields[name] for name in self._constant]
+        numba_type, packing = _layout(type(self), tuple([_flatten(v, words) for v in values]))
+        return numba_type, packing.pack(*(mutable if numba_type is None else words))
 
     if TYPE_CHECKING:
 
@@ -154,7 +162,7 @@ class Struct:
                 numba_type, packed = self._pack(mutable, vars(self) | {name: value})
                 if numba_type is not self._numba_type_:
                     raise TypeError(f"{type(self).__name__}.{name} cannot change its type")
-                self._memory[:] = np.frombuffer(packed, np.uint8)
+                memoryview(self._memory)[: len(packed)] = packed
             super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -143,6 +143,7 @@ class DenseMatrix(SymmetricMatrix):
         tasks = 1 if n * n < 4 * _ENTRIES_PER_TASK else min(2 * (1 + n // 1024), _MOST_TASKS)
         # Bands of equal area.
         starts = [int(n * math.sqrt(task / tasks)) for task in range(tasks)]
+        self._spare_rows: dict[np.dtype[Any], Rows] = {}
         self._bands = np.array([start - start % _TASK_ALIGNMENT for start in starts] + [n])
 
     @staticmethod
@@ -199,6 +200,13 @@ class DenseMatrix(SymmetricMatrix):
 
     def toarray(self) -> Array:
         return self._entries
+
+    def __matmul__(self, x: Array) -> Array:
+        # Scratch space is reused, but taken out meanwhile, so that threads never share it.
+        rows = self._spare_rows.pop(x.dtype, None) or self.rows(x.dtype)
+        rows.multiply(x, out := np.empty_like(x))
+        self._spare_rows[x.dtype] = rows
+        return out
 
 
 def _first(faulty: Array, row: int, column: int) -> tuple[int, int] | None:

@@ -19,6 +19,8 @@ from fastprox.smooth.matrix import SymmetricMatrix, curvature_slack, indefinite
 _GRADIENTS_PER_REFRESH = 128
 # Up to this size a Cholesky factorisation settles definiteness in a few milliseconds.
 _EXACT_CHECK_SIZE = 512
+# Up to this size the certificate may ask for mu, which takes a factorisation.
+_LARGEST_FOR_MU = 2048
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -161,9 +163,22 @@ class Quadratic(Smooth):
         product, form = self._product(x)
         kernel = g.compile(x.size, x.dtype)
         linear, penalty = float(self.q @ x), kernel.value(x, slack)
-        gap = penalty + kernel.conjugate_value(-self.q - product, slack) + (form + linear)
+        gradient = product + self.q
+        gap = penalty + kernel.conjugate_value(-gradient, slack) + (form + linear)
         objective = form / 2 + linear + penalty
-        return Gap(objective, gap, scale=max(abs(objective), form / 2))
+        scale = max(abs(objective), form / 2)
+        if gap > 64 * slack * scale and self.size <= _LARGEST_FOR_MU:
+            # Far bounds multiply the gradient's rounding errors. Once a step no longer moves x,
+            # that is all this gap shows, and mu is worth its cost.
+            largest = float(self.matrix.diagonal.max()) or 1.0
+            move = _model_step(kernel, x, gradient, largest)
+            if largest * (move @ move) <= (64 * slack) ** 2 * scale and (
+                mu := self.strong_convexity
+            ):
+                move = _model_step(kernel, x, gradient, mu)
+                rise = gradient @ move + mu / 2 * (move @ move) + kernel.value(x + move, slack)
+                gap = min(gap, penalty - float(rise))
+        return Gap(objective, gap, scale)
 
     def is_linear_along(self, direction: Array) -> bool:
         rounding = float(np.finfo(self.dtype).eps) * float(self.matrix.diagonal @ direction**2)
@@ -171,6 +186,12 @@ class Quadratic(Smooth):
 
     def __repr__(self) -> str:
         return f"Quadratic(size={self.size}, dtype={self.dtype})"
+
+
+def _model_step(g: Struct, x: Array, gradient: Array, curvature: float) -> Array:
+    """The move that minimises g plus the quadratic model of f with this curvature."""
+    g.prox(x - gradient / curvature, 1 / curvature, out := np.empty_like(x))
+    return out - x
 
 
 def check_definite(matrix: SymmetricMatrix) -> None:
