@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -52,6 +52,7 @@ class Problem:
             )
         #: The length of x, or None if only a start can tell.
         self.size = f.size or self.g.size
+        self._start_gradients: dict[int, Array] = {}
 
     @property
     def convex(self) -> bool:
@@ -72,16 +73,22 @@ class Problem:
         return self.f.evaluate(x)[0] + self.g.compile(x.size, x.dtype).value(x, slack)
 
     @np.errstate(all="ignore")
-    def certify(self, x: ArrayLike) -> Certificate:
-        """Judge x by its duality gap or, where the problem has none, its optimality residual."""
+    def certify(self, x: ArrayLike, x0: Array | None = None) -> Certificate:
+        """Judge x by its duality gap or, where the problem has none, its optimality residual.
+
+        Where zero is a solution the problem has no size of its own, so the start `x0` lends one.
+        """
         x, slack = self._widened(x)
         found = self.f.duality_gap(self.g, x, slack)
         if found is None:
-            return self._certify_by_residual(x, slack)
+            return self._certify_by_residual(x, slack, x0)
         if not math.isfinite(found.objective + found.gap):
             return Certificate(found.objective, math.inf, math.inf)
         gap = max(found.gap, _EPS * found.scale)  # a smaller one is lost in rounding
-        return Certificate(found.objective, gap, _ratio(gap, found.scale))
+        scale = found.scale
+        if x0 is not None and gap > scale and x0.any() and self._zero_is_stationary(x.size):
+            scale = max(scale, abs(self.f.evaluate(x0)[0]))
+        return Certificate(found.objective, gap, _ratio(gap, scale))
 
     @np.errstate(all="ignore")
     def residual(self, x: ArrayLike) -> float:
@@ -95,7 +102,7 @@ class Problem:
         x = checks.vector(x, "x", self.size)
         return x.astype(np.float64, copy=False), rounding_slack(x.dtype)
 
-    def _certify_by_residual(self, x: Array, slack: float) -> Certificate:
+    def _certify_by_residual(self, x: Array, slack: float, x0: Array | None = None) -> Certificate:
         value, gradient = self.f.evaluate(x)
         kernel = self.g.compile(x.size, x.dtype)
         objective = value + kernel.value(x, slack)
@@ -114,7 +121,10 @@ class Problem:
             residual = (abs(x - moved) + _EPS * abs(x)) / steps
         # Weighted like this, the units of single coordinates drop out too.
         weights = np.sqrt(steps)
-        scale = max(_norm(weights * gradient), _norm(weights * self._start_gradient(x.size)))
+        typical = self._start_gradient(x.size)
+        if x0 is not None and self._zero_is_stationary(x.size):
+            typical = self.f.evaluate(x0)[1]
+        scale = max(_norm(weights * gradient), _norm(weights * typical))
         return Certificate(objective, None, _ratio(_norm(weights * residual), scale))
 
     def _residual_steps(self, x: Array, gradient: Array) -> Any:
@@ -130,34 +140,23 @@ class Problem:
             return factor / largest
         return factor / np.where(curvatures > 0, curvatures, largest)
 
-    @functools.cached_property
-    def _start_gradients(self) -> dict[int, Array]:
-        return {}
-
     def _start_gradient(self, size: int) -> Array:
         """A gradient of typical size, the same whatever x0 a run has.
 
-        It is that at the default start or, where that is zero or undefined, one unit away.
+        It is that at the default start or, where a user's f is undefined, half a unit away.
         """
         if size not in self._start_gradients:
             start = self.f.default_start(size, np.dtype(np.float64)).astype(np.float64)
-            gradient = np.zeros(size)
-            for shift in (0.0, np.linspace(0.5, 1.0, size)):
-                try:
-                    gradient = self.f.evaluate(start + shift)[1]
-                except (ArithmeticError, ValueError):  # a user's f may be undefined there
-                    continue
-                if np.isfinite(gradient).all() and gradient.any():
-                    break
-                gradient = np.zeros(size)
-                if self._zero_is_excluded(size):
-                    break
-            self._start_gradients[size] = gradient
+            self._start_gradients[size] = np.zeros(size)
+            for shift in (0.0, 0.5):
+                with contextlib.suppress(ArithmeticError, ValueError):
+                    if np.isfinite(gradient := self.f.evaluate(start + shift)[1]).all():
+                        self._start_gradients[size] = gradient
+                        break
         return self._start_gradients[size]
 
-    def _zero_is_excluded(self, size: int) -> bool:
-        """Whether g pushes x away from zero, so that the solution's own gradient gives a scale."""
-        return bool(self.g.prox(np.zeros(size), 1.0).any())
+    def _zero_is_stationary(self, size: int) -> bool:
+        return not (self._start_gradient(size).any() or self.g.prox(np.zeros(size), 1.0).any())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.f!r}, {self.g!r})"

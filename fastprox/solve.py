@@ -121,7 +121,7 @@ def _drive(
     run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None
 ) -> tuple[Array, Certificate, Status]:
     problem, x = run.problem, run.x
-    certificate = problem.certify(x)
+    x0, certificate = x, problem.certify(x, x)
     watch = Watch(run, x, certificate, may_stall=tol > 0)
     status = Status.RUNNING
     while certificate.error > tol and status == Status.RUNNING:
@@ -130,7 +130,7 @@ def _drive(
         budget.advance(run, _epochs_until_check(run))
         if run.status == Status.DIVERGED or not np.isfinite(latest := run.x).all():
             return x, certificate, Status.DIVERGED  # with the last point that was finite
-        x, certificate = latest, problem.certify(latest)
+        x, certificate = latest, problem.certify(latest, x0)
         if show:
             show(certificate)
         if certificate.error > tol:

@@ -17,6 +17,7 @@ _LEAST_EPOCHS = 200
 _LEAST_CHECKS = 4
 _FRUITLESS_SETTLINGS = 3
 _ROUNDING_ERRORS = 64
+_EPOCHS_PER_PROBE = 100
 _FAR = 1e30
 
 
@@ -41,7 +42,7 @@ class Watch:
         run, last = self._run, self._checks[-1]
         now = _Check(run.epochs, certificate.objective, certificate.error)
         self._checks.append(now)
-        if now.objective == -math.inf:
+        if now.objective == -math.inf or now.objective < -_FAR * abs(self._checks[1].objective) < 0:
             return Status.UNBOUNDED
         if math.isnan(now.objective):
             return Status.DIVERGED
@@ -93,11 +94,16 @@ class Watch:
         if problem.g.conjugate_is_finite or not 0 < length < math.inf:
             return False
         x, direction = x.astype(np.float64), move.astype(np.float64) / length
-        direction[abs(direction) < math.sqrt(self._eps) / 16] = 0
-        if not problem.f.is_linear_along(direction):
+        g, far = problem.g.compile(x.size, x.dtype), _FAR * max(length, float(abs(x).max()))
+        # Coordinates that g holds back, or that have all but stopped, are no part of the ray.
+        g.prox(far * direction, 1.0, reached := np.empty_like(x))
+        direction[abs(reached) < far * math.sqrt(self._eps) / 16] = 0
+        effort = 1 + int(self._run.epochs / _EPOCHS_PER_PROBE)
+        flat = problem.f.flat_direction(direction, effort) if direction.any() else None
+        if flat is None:
             return False
-        far = _FAR * max(length, float(abs(x).max()))
-        g_slope = problem.g.compile(x.size, x.dtype).value(x + far * direction, 0.0) / far
+        direction = flat
+        g_slope = g.value(x + far * direction, 0.0) / far
         gradient = problem.f.evaluate(np.zeros_like(x))[1]
         noise = math.sqrt(self._eps) * float(abs(gradient) @ abs(direction))
         return float(gradient @ direction) + g_slope < -noise

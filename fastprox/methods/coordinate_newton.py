@@ -3,7 +3,8 @@
 For a quadratic f and a g made of bounds, kinks and squares. One iteration is a shuffled sweep of
 coordinate steps. Once the sweeps since the last solve have cost as much as a solve would, the
 objective is minimised exactly over the coordinates that lie at no bound or kink. So it is never
-much slower than the sweeps alone, and it ends at machine precision.
+much slower than the sweeps alone, and it ends at machine precision. Where the free coordinates are
+too many to factorise, conjugate gradients take over, one step an iteration.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.methods.base import Method, State, inverse_curvature
+from fastprox.methods.conjugate_gradient import FaceSearch
 from fastprox.methods.coordinate_gradient import update_coordinates
 from fastprox.methods.face import Face
 from fastprox.native import Array, Mutable, Sampler, jit, like
@@ -23,8 +25,10 @@ from fastprox.problem import Problem
 from fastprox.proximal.piecewise import pieces_of
 from fastprox.smooth import Quadratic
 
-# A factorisation of this size takes a fraction of a second. Larger faces are solved in parts.
+# A factorisation of this size takes a fraction of a second.
 _LARGEST_FACE = 1536
+# Sweeps between two runs of conjugate gradients, and the longest wait for a factorisation.
+_LEAST_SWEEPS, _MOST_SWEEPS = 3, 500
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,11 @@ class CoordinateNewton(Method):
             raise checks.NotApplicableError(
                 "CoordinateNewton needs a Quadratic f, and a g made of bounds, kinks and squares"
             )
-        return CoordinateNewtonState(
+        f, g = problem.f.coordinates(x), problem.g.compile(x.size, x.dtype)
+        fields: dict[str, Any] = dict(
             x=x,
-            f=problem.f.coordinates(x),
-            g=problem.g.compile(x.size, x.dtype),
+            f=f,
+            g=g,
             steps=inverse_curvature(problem.f.coordinate_lipschitz, x.dtype).astype(x.dtype),
             sampler=Sampler.create(x.size, "shuffle", seed),
             order=np.empty(x.size, np.int64),
@@ -57,6 +62,10 @@ class CoordinateNewton(Method):
             row_work=problem.f.epoch_work / x.size,
             damping=16 * float(np.finfo(np.float64).eps),
         )
+        if x.size <= _LARGEST_FACE:  # most problems, which need not wait for the rest to compile
+            return CoordinateNewtonState(**fields)
+        reduction = float(np.finfo(x.dtype).eps) ** 0.75
+        return LargeState(search=FaceSearch.create(f, g, x), reduction=reduction, **fields)
 
 
 class CoordinateNewtonState(State):
@@ -75,22 +84,27 @@ class CoordinateNewtonState(State):
 
     @jit
     def advance(self, count: int) -> None:
-        x, f, order = self.x, self.f, self.order
         for _ in range(count):
-            read = f.rows.read
-            self.sampler.fill(order)
-            update_coordinates(f, self.g, x, self.steps, order)
+            self._iterate()
             self.iterations += 1
-            self.credit += (f.rows.read - read) * self.row_work + 16 * x.size
-            free = self._list_free()
-            m = min(free, self.face.point.size)
-            # While the free set still shrinks, a solve would have to pin many coordinates.
-            shrinkage, self.free = max(self.free - free, 0), free
-            if self.credit >= m * m * (m / 6 + 16 + 8 * min(shrinkage, m)):
-                self.credit = 0.0
-                if self._solve_face(order[:m]) and m == free and self._rest_stay_put():
-                    self.settled = True
-                    return
+            if self.settled:
+                return
+
+    @jit
+    def _sweep_and_solve(self) -> None:
+        x, f, order = self.x, self.f, self.order
+        read = f.rows.read
+        self.sampler.fill(order)
+        update_coordinates(f, self.g, x, self.steps, order)
+        self.credit += (f.rows.read - read) * self.row_work + 16 * x.size
+        m = self._list_free()
+        # While the free set still shrinks, a solve would have to pin many coordinates.
+        shrinkage, self.free = min(max(self.free - m, 0), m), m
+        if m <= self.face.point.size and self.credit >= m * m * (m / 6 + 16 + 8 * shrinkage):
+            self.credit = 0.0
+            self.settled = self._solve_face(order[:m]) and self._rest_stay_put()
+
+    _iterate = _sweep_and_solve
 
     @jit
     def _list_free(self) -> int:
@@ -139,3 +153,28 @@ class CoordinateNewtonState(State):
 
     def iterations_within(self, epochs: float) -> int:
         return max(int(epochs >= 1), int(epochs / 3))
+
+
+class LargeState(CoordinateNewtonState):
+    """Adds conjugate gradients, for when a factorisation is out of reach or far off."""
+
+    search: FaceSearch
+    reduction: float
+    searching: Mutable[bool] = False
+    sweeps_until_search: Mutable[int] = _LEAST_SWEEPS
+
+    @jit
+    def _iterate(self) -> None:
+        if self.searching:
+            self.searching = self.search.step(self.x, self.reduction)
+            if not self.searching:
+                self.f.refresh(self.x)
+            return
+        before = self.free
+        self._sweep_and_solve()
+        self.sweeps_until_search -= 1
+        m = self.free
+        far_off = m > self.face.point.size or m * m * m / 6 > _MOST_SWEEPS * self.row_work * m
+        if far_off and abs(m - before) <= m // 200 and self.sweeps_until_search <= 0:
+            self.search.begin(self.x, self.steps)
+            self.searching, self.sweeps_until_search = True, _LEAST_SWEEPS

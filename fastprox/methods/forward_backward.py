@@ -73,19 +73,21 @@ class Backtracking(FixedStep):
     #: The last point tried, with f and its gradient there. PG's next step starts from it.
     trial: Array
     trial_gradient: Array
-    trial_value: Mutable[float] = math.nan
+    trial_value: Mutable[float]
     growth: float
     #: Values of f that differ by less than this fraction are lost in rounding.
     resolution: float
 
     @jit
     def apply(self, y: Array, out: Array) -> None:
-        if _equal(y, self.trial):
-            value = self.trial_value
-            copy(self.trial_gradient, self.gradient)
-        else:
+        value = np.nan
+        if not _equal(y, self.trial):
             value = self.f.evaluate(y, self.gradient)
             self.gradients += 1
+        if not abs(value) < np.inf:  # known already, or momentum has left the domain of f
+            value = self.trial_value
+            copy(self.trial, y)
+            copy(self.trial_gradient, self.gradient)
         for _ in range(_MOST_HALVINGS):
             step = self.step
             _descend(y, self.gradient, step, self.forward)
@@ -122,8 +124,9 @@ def forward_backward(problem: Problem, x: Array, step: float | None, growth: flo
         raise ValueError("f or its gradient is NaN or infinite at the start x0")
     return Backtracking(
         step=1 / local_curvature(f, x, gradient),
-        trial=np.full_like(x, np.nan),
-        trial_gradient=np.empty_like(x),
+        trial=x.copy(),
+        trial_gradient=gradient.astype(x.dtype),
+        trial_value=value,
         growth=growth,
         resolution=float(np.finfo(x.dtype).eps) ** 0.6,
         **shared,

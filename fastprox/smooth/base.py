@@ -81,9 +81,9 @@ class Smooth(ABC):
         """The gap of f + g at a float64 x, afresh, or None where this pair has none."""
         return None
 
-    def is_linear_along(self, direction: Array) -> bool:
-        """Whether f has no curvature at all in this direction. False if that is unknown."""
-        return False
+    def flat_direction(self, guess: Array, effort: int) -> Array | None:
+        """A direction near `guess` along which f is linear, if `effort` gradients can find one."""
+        return None
 
     def value(self, x: ArrayLike) -> float:
         """f(x)."""

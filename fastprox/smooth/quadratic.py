@@ -180,9 +180,21 @@ class Quadratic(Smooth):
                 gap = min(gap, penalty - float(rise))
         return Gap(objective, gap, scale)
 
-    def is_linear_along(self, direction: Array) -> bool:
-        rounding = float(np.finfo(self.dtype).eps) * float(self.matrix.diagonal @ direction**2)
-        return self._product(direction)[1] <= 4 * rounding
+    def flat_direction(self, guess: Array, effort: int) -> Array | None:
+        """Conjugate gradients on x'Qx from `guess`, among its nonzeros, leave its null part."""
+        eps, diagonal = float(np.finfo(self.dtype).eps), self.matrix.diagonal
+        direction, search, last_norm = guess, np.zeros_like(guess), np.inf
+        for _ in range(effort):
+            product, form = self._product(direction)
+            if form <= 4 * eps * (diagonal @ direction**2):
+                return direction
+            residual = np.where(guess != 0, product, 0.0)
+            norm = residual @ residual
+            search = residual + norm / last_norm * search
+            direction, last_norm = direction - norm / self._product(search)[1] * search, norm
+            if not abs(direction).max() > abs(guess).max() / 2:
+                break
+        return None
 
     def __repr__(self) -> str:
         return f"Quadratic(size={self.size}, dtype={self.dtype})"

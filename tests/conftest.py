@@ -1,0 +1,27 @@
+"""The study's SVM, built in plain NumPy so that it checks the library from outside."""
+
+from importlib import resources
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastprox as fp
+
+# No deadline, since an example may compile; derandomised, so that a failure repeats.
+settings.register_profile(
+    "quick", deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def study_svm():
+    with (resources.files("fastprox") / "study/data/svm.csv").open() as file:
+        table = np.loadtxt(file, delimiter=",", skiprows=1)
+    X, y = table[:, :4], table[:, 4]
+    n = len(y)
+    Q = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / (2 * 0.5**2)) * np.outer(y, y) / 0.001
+    problem = fp.Problem(fp.Quadratic(Q), fp.Conjugate(fp.Hinge(weight=1 / n)))
+    return SimpleNamespace(X=X, y=y, n=n, Q=Q, problem=problem)
