@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastprox.native import Array
+from fastprox.native.sums import dot
 
 
 class NotApplicableError(ValueError):
@@ -52,7 +53,7 @@ def real_array(
     if array.size == 0:
         raise ValueError(f"{name} is empty: it has shape {array.shape}")
     # One pass with no temporary array: only NaN, infinity or overflow spoil this sum.
-    if not math.isfinite(np.vdot(array, array)):
+    if not math.isfinite(dot(array, array)):
         bad = np.isnan(array) if infinite else ~np.isfinite(array)
         if bad.any():
             place = tuple(map(int, np.unravel_index(bad.argmax(), array.shape)))

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastprox import checks
 from fastprox.native import Array, jit
+from fastprox.native.sums import dot
 from fastprox.proximal import Proximable, Zero
 from fastprox.proximal.base import rounding_slack
 from fastprox.smooth import Smooth
@@ -45,7 +46,7 @@ class Problem:
             )
         if g is not None and not isinstance(g, Proximable):
             raise TypeError(f"g must be a proximable term such as Box, got {type(g).__name__}")
-        self.f, self.g = f, Zero() if g is None else g
+        self.f, self.g = f, f.penalty(Zero() if g is None else g)
         if None not in (f.size, self.g.size) and f.size != self.g.size:
             raise ValueError(
                 f"g has parameters of shape ({self.g.size},), but f takes x of shape ({f.size},)"
@@ -175,11 +176,11 @@ def local_curvature(f: Smooth, x: Array, gradient: Array) -> float:
 
 def _norm(vector: Array) -> float:
     """The Euclidean norm, with no overflow or underflow in extreme units."""
-    square = float(np.vdot(vector, vector))
+    square = dot(vector, vector)
     if 1e-30 < square < 1e30:
         return math.sqrt(square)
     peak = float(abs(vector).max())
-    return peak * float(np.linalg.norm(vector / peak)) if 0 < peak < math.inf else peak
+    return peak * _norm(vector / peak) if 0 < peak < math.inf else peak
 
 
 def _ratio(error: float, scale: float) -> float:

@@ -53,6 +53,10 @@ class Smooth(ABC):
             "apply. Use ProximalGradient or AcceleratedProximalGradient."
         )
 
+    def penalty(self, g: Proximable) -> Proximable:
+        """g as it acts on all of x, where f has coordinates that go unpenalised."""
+        return g
+
     def default_start(self, size: int, dtype: np.dtype[Any]) -> Array:
         """Where a run begins if no x0 is given."""
         return np.zeros(size, dtype)

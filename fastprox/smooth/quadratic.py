@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastprox import checks
 from fastprox.native import Array, Mutable, Struct, aligned_zeros, inline, jit
+from fastprox.native.sums import dot
 from fastprox.proximal import Proximable
 from fastprox.smooth import spectrum
 from fastprox.smooth.base import Gap, Smooth
@@ -132,15 +133,15 @@ class Quadratic(Smooth):
     def _product(self, x: Array) -> tuple[Array, float]:
         """Qx and x'Qx."""
         product = self.matrix @ x
-        form = float(np.dot(x, product))
-        if form < 0 and form < -self._slack * float(np.dot(x, x)):
+        form = dot(x, product)
+        if form < 0 and form < -self._slack * dot(x, x):
             raise indefinite("it has negative curvature along a direction that the run met")
         return product, form
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         product, form = self._product(x)
         product += self.q
-        return form / 2 + float(self.q @ x), product
+        return form / 2 + dot(self.q, x), product
 
     def gradients(self, x: Array) -> TrackedGradient:
         return TrackedGradient(
@@ -162,7 +163,7 @@ class Quadratic(Smooth):
             return None
         product, form = self._product(x)
         kernel = g.compile(x.size, x.dtype)
-        linear, penalty = float(self.q @ x), kernel.value(x, slack)
+        linear, penalty = dot(self.q, x), kernel.value(x, slack)
         gradient = product + self.q
         gap = penalty + kernel.conjugate_value(-gradient, slack) + (form + linear)
         objective = form / 2 + linear + penalty

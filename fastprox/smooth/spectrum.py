@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fastprox.native import Array
+from fastprox.native.sums import dot
 
 Operator = Callable[[Array], Array]
 
@@ -24,16 +25,16 @@ def _lanczos(multiply: Operator, size: int) -> Iterator[tuple[list[float], list[
     The extreme Ritz values need no reorthogonalisation, so memory stays O(size).
     """
     vector = np.random.default_rng(0).standard_normal(size)
-    vector /= np.linalg.norm(vector)
+    vector /= dot(vector, vector) ** 0.5
     previous, norm = np.zeros(size), 0.0
     diagonal: list[float] = []
     off_diagonal: list[float] = []
     while True:
         product = multiply(vector) - norm * previous
-        diagonal.append(float(vector @ product))
+        diagonal.append(dot(vector, product))
         product -= diagonal[-1] * vector
         peak = float(abs(product).max())  # scaled, so that tiny or huge units do not overflow
-        norm = peak and peak * float(np.linalg.norm(product / peak))
+        norm = peak and peak * dot(scaled := product / peak, scaled) ** 0.5
         off_diagonal.append(norm)
         yield diagonal, off_diagonal
         if not norm > 8 * _EPS * max(map(abs, diagonal[-32:])):
