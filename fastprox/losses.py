@@ -172,6 +172,6 @@ def as_loss(loss: Any) -> Loss:
         raise TypeError(f"loss must be an instance: write {loss.__name__}(), not {loss.__name__}")
     if not callable(loss):
         raise TypeError(
-            f"loss must be one such as losses.Squared(), or a function (prediction, y); got {loss!r}"
+            f"loss must be one such as losses.Squared(), or a function; got {loss!r}"
         )
     return Custom(loss)

@@ -67,16 +67,19 @@ class FiniteSum(Smooth):
     sample_count: int
 
     @abstractmethod
-    def samples(self, x: Array, g: Proximable) -> Samples:
-        """An oracle for a run from x, which it may keep. Its `w` is up to date after each step."""
+    def samples(self, x: Array, g: Proximable, batch_size: int = 1) -> Samples:
+        """An oracle for a run from x, which it may keep. Its `w` is up to date after each step.
 
-    def descent(self, x: Array, g: Proximable) -> Any:
+        It takes batches of any size, and may be tuned for `batch_size`.
+        """
+
+    def descent(self, x: Array, g: Proximable, batch_size: int = 1) -> Any:
         """An oracle for plain SG: a Struct with just the `descend` and `point` of `Samples`.
 
         It may put off updates, so that a step costs only a sample's nonzeros. `point` then applies
         them to a copy, and the array `w` serves only to show, by NaN or infinity, a blow-up.
         """
-        return self.samples(x, g)
+        return self.samples(x, g, batch_size)
 
     @property
     def sample_lipschitz(self) -> float | None:

@@ -54,13 +54,14 @@ class Adam(StochasticMethod):
                 f"Adam has a step for each coordinate, so it needs a separable g, and "
                 f"{type(g).__name__} is not. Use StochasticGradient."
             )
-        oracle = f.samples(x, Zero())
+        batches = self.batches(f, seed)
+        oracle = f.samples(x, Zero(), batches.size)
         w = oracle.w
         places = np.arange(0) if isinstance(g, Zero) else oracle.flat(np.arange(w.size))
         return AdamState(
             x=w,
             samples=oracle,
-            batches=self.batches(f, seed),
+            batches=batches,
             g=g.compile(x.size, x.dtype),
             places=places.astype(np.int64),
             gradient=aligned_zeros(w.size, w.dtype),

@@ -41,7 +41,7 @@ class Batches(Struct):
 
     @jit
     def draw(self, most: int) -> tuple[Array, Array]:
-        """The indices of one to `most` batches, and room for their steps, as `descend` takes them."""
+        """The indices of one to `most` batches, and room for their steps, for `descend`."""
         sampler = self.sampler
         length = min(most, self.steps.size) * self.size
         if not sampler.replaces and self.size > 1:

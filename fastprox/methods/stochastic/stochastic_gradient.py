@@ -44,11 +44,11 @@ class StochasticGradient(StochasticMethod):
         f = self.finite_sum(problem)
         batches = self.batches(f, seed)
         if not (self.momentum or self.average):
-            oracle = f.descent(x, problem.g)
+            oracle = f.descent(x, problem.g, batches.size)
             return PlainState(
                 x=oracle.w, samples=oracle, batches=batches, step=self.step, decay=self.decay
             )
-        oracle = f.samples(x, problem.g)
+        oracle = f.samples(x, problem.g, batches.size)
         w = oracle.w
         return SmoothedState(
             x=w,
