@@ -95,7 +95,8 @@ class AdamState(StochasticState):
         size = self.batches.size
         goal = self.iterations + count
         while self.iterations < goal:
-            indices, steps = self.batches.draw(goal - self.iterations)
+            length, drawn = self.batches.draw(goal - self.iterations)
+            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
             fill_steps(self.step, self.decay, self.iterations, steps)
             for k in range(steps.size):
                 batch = indices[k * size : (k + 1) * size]

@@ -40,15 +40,14 @@ class Batches(Struct):
         )
 
     @jit
-    def draw(self, most: int) -> tuple[Array, Array]:
-        """The indices of one to `most` batches, and room for their steps, for `descend`."""
+    def draw(self, most: int) -> tuple[int, int]:
+        """Put one to `most` batches in `indices`. Gives the numbers of indices and of batches."""
         sampler = self.sampler
         length = min(most, self.steps.size) * self.size
         if not sampler.replaces and self.size > 1:
             length = min(length, sampler.size - sampler.position)
-        indices = self.indices[:length]
-        sampler.fill(indices)
-        return indices, self.steps[: (length + self.size - 1) // self.size]
+        sampler.fill(self.indices[:length])
+        return length, (length + self.size - 1) // self.size
 
     def within(self, draws: int) -> int:
         """How many more batches hold at most this many samples."""

@@ -70,7 +70,8 @@ class PlainState(StochasticState):
     def advance(self, count: int) -> None:
         goal = self.iterations + count
         while self.iterations < goal:
-            indices, steps = self.batches.draw(goal - self.iterations)
+            length, drawn = self.batches.draw(goal - self.iterations)
+            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
             fill_steps(self.step, self.decay, self.iterations, steps)
             self.samples.descend(indices, self.batches.size, steps)
             self.iterations += steps.size
@@ -91,7 +92,8 @@ class SmoothedState(PlainState):
         momentum = like(w, self.momentum)
         goal = self.iterations + count
         while self.iterations < goal:
-            indices, steps = self.batches.draw(goal - self.iterations)
+            length, drawn = self.batches.draw(goal - self.iterations)
+            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
             fill_steps(self.step, self.decay, self.iterations, steps)
             for k in range(steps.size):
                 batch = indices[k * size : (k + 1) * size]
