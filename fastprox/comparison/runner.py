@@ -1,0 +1,70 @@
+"""Running one entrant from one seed. Whatever goes wrong in it becomes the curve's outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import time
+
+import numpy as np
+
+from fastprox.checks import NotApplicableError
+from fastprox.comparison.black_box import BlackBox, probe
+from fastprox.comparison.curve import Curve, Outcome
+from fastprox.comparison.entrants import Entrant, describe
+from fastprox.comparison.environment import LoadMeter, thread_counts
+from fastprox.comparison.judge import Judge
+from fastprox.comparison.protocol import Protocol, Sheet, TooManyPointsError
+from fastprox.comparison.recording import follow
+from fastprox.native import compile_seconds
+from fastprox.run import Run
+
+
+class Runner:
+    """Records curves on one problem, each entrant warmed up before its first."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._load = judge, LoadMeter()
+        self._warm: set[str] = set()
+        self._threads = thread_counts()
+
+    def record(self, label: str, entrant: Entrant, protocol: Protocol, seed: int) -> Curve:
+        curve, sheet = Curve(label, describe(entrant), seed), Sheet(self._judge)
+        try:
+            with np.errstate(all="ignore"):  # a diverging run is an outcome, and needs no warning
+                if label not in self._warm:
+                    curve.compile_seconds = self._warm_up(entrant, protocol, seed)
+                    self._warm.add(label)
+                    self._threads = thread_counts()  # it may have loaded a library
+                if isinstance(entrant, BlackBox):
+                    curve.outcome = probe(entrant, self._judge, protocol, seed, sheet)
+                else:
+                    run = Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed)
+                    curve.setup_seconds = run.setup_seconds
+                    curve.outcome = follow(run, protocol, sheet)
+                    curve.compile_seconds += run.compile_seconds
+        except NotApplicableError as error:
+            curve.outcome, curve.message = Outcome.NOT_APPLICABLE, str(error)
+        except TooManyPointsError as error:
+            if not sheet.error:
+                raise
+            curve.outcome, curve.message = Outcome.OUT_OF_BUDGET, str(error)
+        except (Exception, SystemExit) as error:
+            curve.outcome, curve.message = Outcome.FAILED, f"{type(error).__name__}: {error}"
+        sheet.copy_to(curve)
+        curve.host, curve.worker = platform.node(), os.getpid()
+        curve.threads, curve.shared = self._threads, self._load.busy()
+        return curve
+
+    def _warm_up(self, entrant: Entrant, protocol: Protocol, seed: int) -> float:
+        """Pay what only a first call costs, and give the seconds that went on compiling."""
+        if not isinstance(entrant, BlackBox):
+            compiled = compile_seconds()
+            Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed).advance_within(1)
+            return compile_seconds() - compiled
+        began = time.perf_counter()
+        # If it fails it will fail again, on the record.
+        with contextlib.suppress(Exception):
+            entrant.call(self._judge, next(entrant.schedule(protocol)), seed)
+        return time.perf_counter() - began
