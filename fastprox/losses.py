@@ -171,7 +171,5 @@ def as_loss(loss: Any) -> Loss:
     if isinstance(loss, type):
         raise TypeError(f"loss must be an instance: write {loss.__name__}(), not {loss.__name__}")
     if not callable(loss):
-        raise TypeError(
-            f"loss must be one such as losses.Squared(), or a function; got {loss!r}"
-        )
+        raise TypeError(f"loss must be one such as losses.Squared(), or a function; got {loss!r}")
     return Custom(loss)

@@ -48,7 +48,7 @@ def _factorise(block: Array, m: int) -> bool:
 
 
 @jit
-def _solve(factor: Array, m: int, vector: Array) -> None:
+def solve_factored(factor: Array, m: int, vector: Array) -> None:
     """vector <- (R'R)^-1 vector."""
     for i in range(m):
         vector[i] /= factor[i, i]
@@ -97,6 +97,10 @@ class Face(Struct):
         """Rows are padded to whole vectors and no more, so a small face touches little memory."""
         return m, m + -m % _PADDING
 
+    @inline
+    def constrain(self, m: int, pinned: int) -> None:
+        """Lets a subclass correct `direction`. `pinned` is the coordinate last pinned, or -1."""
+
     @jit
     def minimise(self, m: int, damping: float) -> int:
         """Move `point`, where the gradient is -`descent`. Gives the count pinned; -1 on failure."""
@@ -106,11 +110,12 @@ class Face(Struct):
             block[i, i] *= 1 + damping
         if not _factorise(block, m):
             return -1
-        pinned = 0
+        pinned, blocker = 0, -1
         while pinned * m * m < _PINNING_WORK:
             for i in range(m):
                 direction[i] = descent[i]
-            _solve(block, m, direction)
+            solve_factored(block, m, direction)
+            self.constrain(m, blocker)
             length, blocker = 1.0, -1
             for i in range(m):
                 room = (self.high[i] if direction[i] > 0 else self.low[i]) - point[i]

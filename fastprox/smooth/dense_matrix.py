@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array, aligned_zeros, inline, jit, like, parallel
+from fastprox.native import Array, aligned_zeros, at, inline, jit, like, parallel
 from fastprox.native.simd import lanes, load, load_like, splat, store, total
-from fastprox.smooth.matrix import Rows, SymmetricMatrix, indefinite
+from fastprox.smooth.matrix import EntryCheck, Rows, SymmetricMatrix, product
 
 # Fewer entries than this take less time than handing half of them to another core.
 _ENTRIES_PER_TASK = 16_000
@@ -19,6 +19,7 @@ _MOST_TASKS = 16
 # Tasks begin on multiples of this, so that they share no vector and no cache line.
 _TASK_ALIGNMENT = 16
 _TILE = 256
+_FITS_FIRST_CACHE = 72
 
 
 @inline
@@ -94,6 +95,48 @@ def _triangle_task(task: int, rows: DenseRows, x: Array) -> None:
         out[i], out[i + 1], out[i + 2], out[i + 3] = ta, tb, tc, td
 
 
+@jit
+def _multiply_small(entries: Array, x: Array, out: Array) -> None:
+    """Eight vectors of sums stay in registers. Those past the end overlap the last whole one."""
+    n, width = x.size, lanes(x)
+    if n < width:
+        for i in range(n):
+            out[i] = 0
+        for i in range(n):
+            add_multiple(entries, i * n, x[i], out, 0, n)
+        return
+    last = n - width
+    for first in range(0, n, 4 * width):
+        a, b = min(first, last), min(first + width, last)
+        c, d = min(first + 2 * width, last), min(first + 3 * width, last)
+        sa = sb = sc = sd = ta = tb = tc = td = splat(x, 0)
+        for i in range(n % 2):
+            sa, sb = x[i] * load_like(entries, a, x), x[i] * load_like(entries, b, x)
+            sc, sd = x[i] * load_like(entries, c, x), x[i] * load_like(entries, d, x)
+        for i in range(n % 2, n, 2):
+            u, v, row, below = at(x, i), at(x, i + 1), i * n, (i + 1) * n
+            sa, sb = (
+                sa + u * load_like(entries, row + a, x),
+                sb + u * load_like(entries, row + b, x),
+            )
+            sc, sd = (
+                sc + u * load_like(entries, row + c, x),
+                sd + u * load_like(entries, row + d, x),
+            )
+            ta, tb = (
+                ta + v * load_like(entries, below + a, x),
+                tb + v * load_like(entries, below + b, x),
+            )
+            tc, td = (
+                tc + v * load_like(entries, below + c, x),
+                td + v * load_like(entries, below + d, x),
+            )
+        store(out, a, sa + ta)
+        store(out, b, sb + tb)
+        store(out, c, sc + tc)
+        store(out, d, sd + td)
+
+
 class DenseRows(Rows):
     """`Rows` of a stored matrix."""
 
@@ -116,12 +159,18 @@ class DenseRows(Rows):
         self.read += count
 
     @jit
-    def add_full_product(self, x: Array, count: int, out: Array) -> None:
+    def multiply_full(self, x: Array, out: Array) -> None:
         partial = self.partial
+        if x.size <= _FITS_FIRST_CACHE:
+            _multiply_small(self.entries, x, out)
+            self.read += x.size
+            return
         parallel(_triangle_task, len(partial), (self, x))
+        for j in range(x.size):
+            out[j] = 0
         for task in range(len(partial)):
             add_multiple(partial, task * partial.shape[1], 1.0, out, 0, out.size)
-        self.read += out.size / 2
+        self.read += x.size / 2
 
     @jit
     def gather(self, indices: Array, out: Array) -> None:
@@ -159,32 +208,16 @@ class DenseMatrix(SymmetricMatrix):
         if len(shape) == 2:  # before a view, such as a broadcast, is made whole
             checks.fits_in_memory(4.0 * shape[0] * shape[1], f"{name}, at {shape[0]} x {shape[1]},")
         given = checks.real_array(value, name, ndim=2)
-        n = len(given)
-        if given.shape != (n, n):
-            raise ValueError(f"{name} must be square, got shape {given.shape}")
-        diagonal = given.diagonal()
-        slack = max(1e-7, 64 * float(np.finfo(given.dtype).eps))
-        floor = float(np.finfo(given.dtype).eps) * 64 * abs(diagonal).max()
-        if diagonal.min() < -floor:
-            raise indefinite(f"diagonal entry {diagonal.argmin()} is {diagonal.min():g}")
-        roots = np.sqrt(diagonal.clip(0))
-        entries = cls.allocate(n, given.dtype)
+        check, n = EntryCheck(given, name), len(given)
+        entries, index = cls.allocate(n, given.dtype), np.arange(n)
         for i in range(0, n, _TILE):
             for j in range(0, i + 1, _TILE):
                 down, across = slice(i, i + _TILE), slice(j, j + _TILE)
                 tile, mirror = given[down, across], given[across, down].T.copy()
-                bound = np.outer(roots[down], roots[across])
-                allowed = slack * bound + floor
-                if place := _first(abs(tile - mirror) > allowed, i, j):
-                    raise ValueError(
-                        f"{name} is asymmetric, and must be symmetric: entry {place} is "
-                        f"{given[place]:g} but its mirror image is {given[place[::-1]]:g}"
-                    )
-                if place := _first(abs(tile) > bound + allowed, i, j):
-                    raise indefinite(f"entry {place} is too large for its two diagonal entries")
+                check.entries(tile, mirror, index[down, None], index[across])
                 entries[down, across] = mean = tile / 2 + mirror / 2
                 entries[across, down] = mean.T
-        np.fill_diagonal(entries, diagonal.clip(0))
+        np.fill_diagonal(entries, check.diagonal)
         return cls(entries)
 
     def rows(self, dtype: np.dtype[Any]) -> Rows:
@@ -204,14 +237,6 @@ class DenseMatrix(SymmetricMatrix):
     def __matmul__(self, x: Array) -> Array:
         # Scratch space is reused, but taken out meanwhile, so that threads never share it.
         rows = self._spare_rows.pop(x.dtype, None) or self.rows(x.dtype)
-        rows.multiply(x, out := np.empty_like(x))
+        out = product(rows, x)
         self._spare_rows[x.dtype] = rows
         return out
-
-
-def _first(faulty: Array, row: int, column: int) -> tuple[int, int] | None:
-    """Where the first fault is, in a tile that begins at (row, column)."""
-    if not faulty.any():
-        return None
-    i, j = divmod(int(faulty.argmax()), faulty.shape[1])
-    return row + i, column + j

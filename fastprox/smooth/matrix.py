@@ -24,23 +24,29 @@ class Rows(Struct):
     read: Mutable[float] = 0.0
 
     @jit
-    def add_full_product(self, x: Array, count: int, out: Array) -> None:
-        """out += Qx, where over half of x is not zero. `indices` and `weights` list that part."""
-        self.add_rows(count, out)
-
-    @jit
-    def multiply(self, x: Array, out: Array) -> None:
-        """out = Qx, reading only the rows that it needs."""
+    def multiply_by_rows(self, x: Array, out: Array) -> None:
+        """out = Qx, from the rows where x is not zero."""
         indices, weights = self.indices, self.weights
-        count = 0
+        count = np.uint64(0)
         for i in range(x.size):
             out[i] = 0
             indices[count], weights[count] = i, x[i]
+            count += np.uint64(x[i] != 0)
+        self.add_rows(np.int64(count), out)
+
+    #: The same where most of x is not zero, which a subclass may do faster.
+    multiply_full = multiply_by_rows
+
+    @jit
+    def multiply(self, x: Array, out: Array) -> None:
+        """out = Qx, in whichever way reads less."""
+        count = 0
+        for i in range(x.size):
             count += x[i] != 0
         if 2 * count > x.size:
-            self.add_full_product(x, count, out)
+            self.multiply_full(x, out)
         else:
-            self.add_rows(count, out)
+            self.multiply_by_rows(x, out)
 
 
 class SymmetricMatrix(ABC):
@@ -65,14 +71,50 @@ class SymmetricMatrix(ABC):
         return float(self.size) ** 2
 
     def __matmul__(self, x: Array) -> Array:
-        out = np.empty_like(x)
-        self.rows(x.dtype).multiply(x, out)
-        return out
+        return product(self.rows(x.dtype), x)
+
+
+def product(rows: Rows, x: Array) -> Array:
+    """Qx. It chooses as `Rows.multiply` does, but here only the chosen way gets compiled."""
+    multiply = rows.multiply_full if 2 * np.count_nonzero(x) > x.size else rows.multiply_by_rows
+    multiply(x, out := np.empty_like(x))
+    return out
 
 
 def indefinite(evidence: str) -> ValueError:
     """The error for a Q that turns out not to be positive semidefinite."""
     return ValueError(f"Q is indefinite, and must be positive semidefinite: {evidence}")
+
+
+class EntryCheck:
+    """What single entries can show: a matrix that is not square, symmetric or semidefinite."""
+
+    def __init__(self, matrix: Any, name: str) -> None:
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"{name} must be square, got shape {matrix.shape}")
+        diagonal, rounding = matrix.diagonal(), 64 * float(np.finfo(matrix.dtype).eps)
+        self._name, self._slack = name, max(1e-6, rounding)
+        self._floor = rounding * abs(diagonal).max()
+        if diagonal.min() < -self._floor:
+            raise indefinite(f"diagonal entry {diagonal.argmin()} is {diagonal.min():g}")
+        self.diagonal = diagonal.clip(0)
+        self._roots = np.sqrt(self.diagonal)
+
+    def entries(self, values: Array, mirrored: Array, rows: Array, columns: Array) -> None:
+        """Check the entries at (rows, columns), which broadcast, and their mirror images."""
+        bound = self._roots[rows] * self._roots[columns]
+        allowed = self._slack * bound + self._floor
+        asymmetric = abs(values - mirrored) > allowed
+        faulty = asymmetric if asymmetric.any() else abs(values) > bound + allowed
+        if faulty.any():
+            k = faulty.argmax()
+            place = tuple(int(side.flat[k]) for side in np.broadcast_arrays(rows, columns))
+            if faulty is not asymmetric:
+                raise indefinite(f"entry {place} is too large for its two diagonal entries")
+            raise ValueError(
+                f"{self._name} is asymmetric, and must be symmetric: entry {place} is "
+                f"{values.flat[k]:g} but its mirror image is {mirrored.flat[k]:g}"
+            )
 
 
 def curvature_slack(matrix: SymmetricMatrix) -> float:

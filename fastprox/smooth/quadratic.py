@@ -8,14 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array, Mutable, Struct, aligned_zeros, inline, jit
+from fastprox.data_matrix import is_sparse
+from fastprox.native import Array, Mutable, Struct, aligned_zeros, at, inline, jit
 from fastprox.native.sums import dot
 from fastprox.proximal import Proximable
+from fastprox.smooth import matrix as matrices
 from fastprox.smooth import spectrum
 from fastprox.smooth.base import Gap, Smooth
 from fastprox.smooth.constants import constant
 from fastprox.smooth.dense_matrix import DenseMatrix
 from fastprox.smooth.matrix import SymmetricMatrix, curvature_slack, indefinite
+from fastprox.smooth.sparse_matrix import SparseMatrix
 
 _GRADIENTS_PER_REFRESH = 128
 # Up to this size a Cholesky factorisation settles definiteness in a few milliseconds.
@@ -37,12 +40,16 @@ class TrackedGradient(Struct):
     last_point: Array
     calls: Mutable[int] = 0
 
+    @inline
+    def _add_linear(self) -> None:
+        current, linear = self.current, self.linear
+        for i in range(current.size):
+            current[i] += linear[i]
+
     @jit
     def refresh(self, x: Array) -> None:
-        current, linear = self.current, self.linear
-        self.rows.multiply(x, current)
-        for i in range(x.size):
-            current[i] += linear[i]
+        self.rows.multiply_by_rows(x, self.current)  # rare, so not worth compiling the other way
+        self._add_linear()
 
     @inline
     def partial(self, i: int) -> float:
@@ -56,20 +63,23 @@ class TrackedGradient(Struct):
     def gradient(self, x: Array, out: Array) -> None:
         indices, changes = self.rows.indices, self.rows.weights
         current, last_point = self.current, self.last_point
-        moved = np.uint64(0)
+        moved = 0
         for i in range(x.size):
-            change = x[i] - last_point[i]
-            last_point[i] = x[i]
-            indices[moved], changes[moved] = i, change
-            moved += np.uint64(change != 0)
-        count = np.int64(moved)
-        if 2 * count > x.size or self.calls % _GRADIENTS_PER_REFRESH == 0:
-            self.refresh(x)
+            moved += x[i] != last_point[i]
+        if 2 * moved > x.size or self.calls % _GRADIENTS_PER_REFRESH == 0:
+            self.rows.multiply(x, current)
+            self._add_linear()
         else:
-            self.rows.add_rows(count, current)
+            place = np.uint64(0)
+            for i in range(x.size):
+                indices[place] = i
+                place += np.uint64(x[i] != last_point[i])
+            for k in range(moved):
+                changes[k] = at(x, indices[k]) - at(last_point, indices[k])
+            self.rows.add_rows(moved, current)
         self.calls += 1
         for i in range(x.size):
-            out[i] = current[i]
+            out[i], last_point[i] = current[i], x[i]
 
     @jit
     def evaluate(self, x: Array, out: Array) -> float:
@@ -81,7 +91,7 @@ class TrackedGradient(Struct):
 
 
 class Quadratic(Smooth):
-    """x'Qx / 2 + q'x, for a symmetric positive semidefinite Q, in the precision of Q."""
+    """x'Qx / 2 + q'x, in the precision of Q: symmetric, positive semidefinite, dense or sparse."""
 
     size: int
     dtype: np.dtype[Any]
@@ -90,7 +100,7 @@ class Quadratic(Smooth):
         if isinstance(Q, SymmetricMatrix):
             self.matrix = Q
         else:
-            self.matrix = DenseMatrix.checked(Q, "Q")
+            self.matrix = SparseMatrix(Q, "Q") if is_sparse(Q) else DenseMatrix.checked(Q, "Q")
             check_definite(self.matrix)
         self.size, self.dtype = self.matrix.size, self.matrix.dtype
         self.q = (
@@ -101,19 +111,14 @@ class Quadratic(Smooth):
 
     @property
     def Q(self) -> Array:
-        """The matrix, read-only."""
+        """The matrix as a dense array, not to be written to."""
         return self.matrix.toarray()
 
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]
         """L, the largest eigenvalue of Q: never below it, and within 1e-6."""
         rows = self.matrix.rows(_FLOAT64)
-
-        def multiply(vector: Array) -> Array:
-            rows.multiply(vector, out := np.empty(self.size))
-            return out
-
-        return spectrum.largest_eigenvalue(multiply, self.size)
+        return spectrum.largest_eigenvalue(lambda vector: matrices.product(rows, vector), self.size)
 
     @constant
     def strong_convexity(self) -> float:  # type: ignore[override]
@@ -153,8 +158,7 @@ class Quadratic(Smooth):
 
     def coordinates(self, x: Array) -> TrackedGradient:
         oracle = self.gradients(x)
-        oracle.rows.multiply(x, oracle.current)  # not `refresh`, which would compile it all again
-        oracle.current[:] += oracle.linear
+        oracle.current[:] = matrices.product(oracle.rows, x) + oracle.linear  # compiled already
         return oracle
 
     def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
@@ -209,10 +213,11 @@ def _model_step(g: Struct, x: Array, gradient: Array, curvature: float) -> Array
 
 def check_definite(matrix: SymmetricMatrix) -> None:
     """Refuse an indefinite matrix: always if it is small, else if a few products show it."""
-    slack, entries = curvature_slack(matrix), matrix.toarray()
+    slack = curvature_slack(matrix)
     if slack == 0:  # a zero diagonal, beside which the other entries have been found zero
         return
     if matrix.size <= _EXACT_CHECK_SIZE:
+        entries = matrix.toarray()
         try:
             np.linalg.cholesky(entries + slack * np.eye(matrix.size))
             return

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import threadpoolctl
+from scipy import sparse
 
 import fastprox as fp
 from tests.helpers import random_quadratic
@@ -93,6 +94,16 @@ def test_inputs_are_neither_written_to_nor_kept():
     assert np.array_equal(fp.solve(problem, x0=x0).x, first)
 
 
+@pytest.mark.parametrize("method", [None, fp.AcceleratedProximalGradient(restart=True)])
+def test_a_sparse_matrix_gives_the_dense_optimum(method):
+    Q, q = laplacian(40), np.sin(np.arange(40))
+    dense, compressed = (
+        fp.solve(fp.Problem(fp.Quadratic(form(Q), q), fp.Box(-1, 1)), method, tol=1e-12).x
+        for form in (np.array, sparse.coo_array)
+    )
+    np.testing.assert_allclose(compressed, dense, atol=1e-9)
+
+
 def hidden_negative(n, eigenvalue):
     basis = np.linalg.qr(np.random.default_rng(0).standard_normal((n, n)))[0]
     return (basis * np.r_[eigenvalue, np.geomspace(1e-3, 1, n - 1)]) @ basis.T
@@ -113,6 +124,8 @@ def hidden_negative(n, eigenvalue):
         ([[0, 1], [1, 0]], None, ValueError, "indefinite"),
         (hidden_negative(50, -1e-3), None, ValueError, "indefinite"),
         (hidden_negative(600, -0.1), None, ValueError, "indefinite"),
+        (sparse.csr_array([[2, 1], [0, 2]]), None, ValueError, r"asymmetric.*\(0, 1\) is 1"),
+        (sparse.csc_array([[1, 2], [2, 1]]), None, ValueError, "indefinite"),
         (np.eye(2) * 1j, None, TypeError, "Q must hold real numbers"),
         ([[1, 2], [3]], None, TypeError, "Q must hold real numbers"),
         (np.broadcast_to(1.0, (10**6, 10**6)), None, ValueError, "would not fit in memory"),

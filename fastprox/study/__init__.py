@@ -1,0 +1,1 @@
+"""The six tasks: their problems, runs, figures and report."""
