@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import timings
+from bench import speed_figures, timings
 
 _MEASURED = pytest.StashKey[list]()
 _PASSED = pytest.StashKey[list]()
@@ -48,7 +48,7 @@ def record(request, benchmark):
 
     Solvers that share a `case` are compared. Ours is named "fastprox". `target` is the ratio aimed
     at, against the fastest peer or, as a dict, against named peers. `per` divides the time, to give
-    that of one iteration, say. Further keywords are kept as notes.
+    that of one iteration, say. `limit` is a target in seconds. Further keywords are kept as notes.
     """
 
     def enter(case, solver, *, target=None, per=1, seconds=None, **notes):
@@ -95,7 +95,7 @@ def pytest_terminal_summary(terminalreporter, config):
     if measured := config.stash.get(_PASSED, []):
         folder = output_folder(config)
         timings.save(measured, folder)
+        speed_figures.draw(folder)
         terminalreporter.section("fastprox beside the fastest peer")
-        for line in timings.summary(measured):
-            terminalreporter.write_line(line)
+        terminalreporter.write_line(str(timings.table(timings.cases(measured))))
         terminalreporter.write_line(f"\nTimings and figures are in {folder}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from fastprox.native import work_clock
@@ -42,6 +44,15 @@ def billed() -> Iterator[Bill]:
     finally:
         bill.own = work_clock() - began - bill.computing
         _open_bill.reset(token)
+
+
+def library(name: str) -> ModuleType:
+    """Import a module that is too slow to import up front. Like compiling, that is not billed."""
+    began = work_clock()
+    module = importlib.import_module(name)
+    if bill := _open_bill.get():
+        bill.computing += work_clock() - began
+    return module
 
 
 class constant(Generic[T]):

@@ -12,10 +12,12 @@ import numpy as np
 
 from fastprox.native import Array
 from fastprox.native.sums import dot
+from fastprox.smooth.constants import library
 
 Operator = Callable[[Array], Array]
 
 _RELATIVE_RESIDUAL = 2e-7
+_SMALL = 48  # a Lanczos run this short is not worth importing SciPy for
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -44,16 +46,15 @@ def _lanczos(multiply: Operator, size: int) -> Iterator[tuple[list[float], list[
 
 def _ritz(diagonal: list[float], off_diagonal: list[float], index: int) -> tuple[float, float]:
     """A Ritz value, counted from the least, and its residual."""
-    from scipy.linalg import eigh_tridiagonal  # slow to import
-
     unit = max(map(abs, diagonal)) or 1.0
-    values, vectors = eigh_tridiagonal(
-        np.divide(diagonal, unit),
-        np.divide(off_diagonal[:-1], unit),
-        select="i",
-        select_range=(index, index),
-    )
-    return float(values[0]) * unit, abs(float(vectors[-1, 0])) * off_diagonal[-1]
+    main, side = np.divide(diagonal, unit), np.divide(off_diagonal[:-1], unit)
+    if main.size <= _SMALL:
+        values, vectors = np.linalg.eigh(np.diag(main) + np.diag(side, -1))
+    else:
+        only = {"select": "i", "select_range": (index, index)}
+        values, vectors = library("scipy.linalg").eigh_tridiagonal(main, side, **only)
+        index = 0
+    return float(values[index]) * unit, abs(float(vectors[-1, index])) * off_diagonal[-1]
 
 
 def largest_eigenvalue(multiply: Operator, size: int) -> float:
@@ -75,8 +76,7 @@ def least_curvature_seen(multiply: Operator, size: int, steps: int = 24) -> floa
     for diagonal, off_diagonal in _lanczos(multiply, size):  # noqa: B007
         if len(diagonal) >= min(steps, size):
             break
-    tridiagonal = np.diag(diagonal) + np.diag(off_diagonal[:-1], -1)
-    return float(np.linalg.eigvalsh(tridiagonal)[0])
+    return _ritz(diagonal, off_diagonal, 0)[0]
 
 
 def least_eigenvalue(entries: Array, floor: float) -> float:
@@ -84,13 +84,14 @@ def least_eigenvalue(entries: Array, floor: float) -> float:
 
     A Cholesky factorisation is many times faster than finding eigenvalues directly.
     """
-    from scipy.linalg import LinAlgError, cho_factor, cho_solve
-
+    linalg = library("scipy.linalg")
     shifted = entries.astype(np.float64).T  # Fortran order, which LAPACK can overwrite
     shifted.flat[:: len(shifted) + 1] -= floor
     try:
-        factor = cho_factor(shifted, overwrite_a=True, check_finite=False)
-    except LinAlgError:
+        factor = linalg.cho_factor(shifted, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
         return 0.0
-    inverse = largest_eigenvalue(lambda v: cho_solve(factor, v, check_finite=False), len(shifted))
+    inverse = largest_eigenvalue(
+        lambda v: linalg.cho_solve(factor, v, check_finite=False), len(shifted)
+    )
     return floor + 1 / inverse
