@@ -10,9 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Struct, at, inline, like
+from fastprox.native import Array, Struct, at, inline, like
 from fastprox.native.simd import maximum, minimum, select
-from fastprox.proximal.base import Proximable, SeparableKernel, common_size, in_precision
+from fastprox.proximal.base import (
+    Proximable,
+    SeparableKernel,
+    checked_prox_on_all_cores,
+    common_size,
+    in_precision,
+)
 
 
 class Pieces(NamedTuple):
@@ -29,6 +35,19 @@ class Pieces(NamedTuple):
     curvature: Any = 0.0
 
 
+def slope_range(pieces: Pieces) -> tuple[Any, Any]:
+    """The least and the greatest slope of each coordinate: the domain of the conjugate."""
+    curved = pieces.curvature > 0
+    least = np.where(curved | (pieces.lower > -math.inf), -math.inf, pieces.left)
+    return least[()], np.where(curved | (pieces.upper < math.inf), math.inf, pieces.right)[()]
+
+
+def scale_into(y: Array, least: Any, most: Any) -> float:
+    """The largest t <= 1 with least <= t y <= most, for bounds on either side of zero."""
+    with np.errstate(all="ignore"):
+        return 1 / float(np.fmax.reduce(abs(y / np.where(y > 0, most, least)), initial=1.0))
+
+
 class PiecewiseKernel(SeparableKernel):
     """`Pieces`, compiled: all numbers or all vectors."""
 
@@ -38,6 +57,8 @@ class PiecewiseKernel(SeparableKernel):
     left: Any
     right: Any
     curvature: Any
+
+    checked_prox = checked_prox_on_all_cores
 
     @inline
     def _clip(self, i: int, x: float) -> float:
@@ -50,6 +71,15 @@ class PiecewiseKernel(SeparableKernel):
         on_left = (v - step * at(self.left, i)) * shrink
         on_right = (v - step * at(self.right, i)) * shrink
         return self._clip(i, minimum(maximum(on_right, at(self.kink, i)), on_left))
+
+    @inline
+    def conjugate_prox_at(self, i: int, v: float, step: float) -> float:
+        # Slopes and bounds trade places. With no curvature, it lands exactly on a slope.
+        left, right, curvature = at(self.left, i), at(self.right, i), at(self.curvature, i)
+        share = curvature / (step + curvature)
+        y = maximum(v - step * at(self.kink, i), left + share * (v - left))
+        y = minimum(y, right + share * (v - right))
+        return minimum(maximum(y, v - step * at(self.upper, i)), v - step * at(self.lower, i))
 
     @inline
     def _inside_value(self, i: int, x: float) -> float:
@@ -111,14 +141,25 @@ class Piecewise(Proximable):
         return self._pieces
 
     @functools.cached_property
-    def _coercive(self) -> bool:
-        pieces = self.pieces
-        bounded = (pieces.lower > -math.inf) & (pieces.upper < math.inf)
-        return bool(np.all(bounded | (pieces.curvature > 0)))
+    def _slopes(self) -> tuple[Any, Any]:
+        return slope_range(self.pieces)
 
-    @property
+    @functools.cached_property
+    def finite(self) -> bool:  # type: ignore[override]
+        return bool(np.all((self.pieces.lower == -math.inf) & (self.pieces.upper == math.inf)))
+
+    @functools.cached_property
     def conjugate_is_finite(self) -> bool:  # type: ignore[override]
-        return self._coercive
+        least, most = self._slopes
+        return bool(np.all((least == -math.inf) & (most == math.inf)))
+
+    @functools.cached_property
+    def coercive(self) -> bool:
+        least, most = self._slopes
+        return bool(np.all((least < 0) & (most > 0)))
+
+    def dual_scale(self, y: Array) -> float:
+        return scale_into(y, *self._slopes)
 
     def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
         if dtype not in self._kernels:  # it has no scratch space, so runs can share it

@@ -14,6 +14,8 @@ from fastprox import checks
 from fastprox.native import Kernel, Struct, UserKernel, each_at, inline, jit
 from fastprox.proximal.base import Proximable, SeparableKernel, common_size
 
+_EPS = float(np.finfo(np.float64).eps)
+
 
 @jit
 def _unknown_conjugate(*_: float) -> float:
@@ -54,6 +56,18 @@ class ScalarKernel(SeparableKernel):
         return _within_slack(self.conjugate_function, np.float64(y), slack, parameters)
 
 
+class ScalarKernelWithConjugate(ScalarKernel):
+    @inline
+    def conjugate_prox_at(self, i: int, v: float, step: float) -> float:
+        """The Moreau identity, moved back into the domain if its rounding error has left that."""
+        y = np.float64(v) - step * self.prox_at(i, np.float64(v) / step, 1 / np.float64(step))
+        parameters, error = each_at(self.parameters, i), _EPS * abs(np.float64(v))
+        for nudge in (0.0, -1.0, 1.0, -4.0, 4.0):
+            if self.conjugate_function(y + nudge * error, *parameters) < np.inf:
+                return y + nudge * error
+        return 0.0 if abs(y) <= 4 * error else y
+
+
 def _compile_scalar(function: Any, name: str, leading: list[str], keys: list[str]) -> Kernel:
     """Compile a function of numbers now, so that a fault in it is named before any run."""
     kernel = UserKernel(function, name)
@@ -92,7 +106,8 @@ class Separable(Proximable):
         self.parameters = {k: checks.parameter(parameters[k], k, infinite=True) for k in keys}
         self.size = common_size(**self.parameters)
         self.convex = bool(convex)
-        self._kernel = ScalarKernel(
+        self.has_conjugate = self.convex and conjugate is not None
+        self._kernel = (ScalarKernel if conjugate is None else ScalarKernelWithConjugate)(
             prox_function=_compile_scalar(prox, "prox", ["v", "step"], keys),
             value_function=_compile_scalar(value, "value", ["x"], keys),
             conjugate_function=_unknown_conjugate  # type: ignore[arg-type]
@@ -100,10 +115,6 @@ class Separable(Proximable):
             else _compile_scalar(conjugate, "conjugate", ["y"], keys),
             parameters=tuple(self.parameters.values()),
         )
-
-    @property
-    def has_conjugate(self) -> bool:  # type: ignore[override]
-        return self._kernel.conjugate_function is not _unknown_conjugate
 
     def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
         return self._kernel
