@@ -10,115 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastprox import checks
-from fastprox.native import Array, Struct, at, inline, jit, like
-from fastprox.native.simd import lanes, load, load_like, splat, store, total
+from fastprox.lines import DenseLines, Lines, SparseLines, dense_lines, taken, transposed
+from fastprox.native import Array, jit, like
+
+__all__ = ["DataMatrix", "DenseLines", "Lines", "SparseLines", "checked_weights", "is_sparse"]
 
 #: Indices are held in 32 bits. The count of nonzeros has no such limit.
 LARGEST_SIDE = 2**31 - 1
-_TILE = 32
-
-
-class Lines(Struct):
-    """The rows, or the columns, of a matrix: `count` lines of `length` entries. A subclass gives:
-
-    - `dot(k, vector)`: line k times a vector, in the vector's precision;
-    - `add(k, weight, out)`: out += weight * line k;
-    - `span(k)`: the `start` and `end` of the positions p of line k's stored entries. Entry p is
-      `value(p)`, and it lies at `index(p, start)` along the line. These indices rise strictly.
-    """
-
-    count: int
-    length: int
-    values: Array
-
-    @inline
-    def value(self, p: int) -> float:
-        return at(self.values, p)
-
-    @inline
-    def square(self, k: int) -> float:
-        """The squared norm of line k, in float64."""
-        start, end = self.span(k)
-        result = 0.0
-        for p in range(start, end):
-            result += np.float64(self.value(p)) ** 2
-        return result
-
-
-class DenseLines(Lines):
-    """`values` has the shape (count, length)."""
-
-    @inline
-    def span(self, k: int) -> tuple[int, int]:
-        return k * self.length, (k + 1) * self.length
-
-    @inline
-    def index(self, p: int, start: int) -> Any:
-        return np.uint64(p - start)
-
-    @inline
-    def dot(self, k: int, vector: Array) -> float:
-        values, length, width = self.values, self.length, lanes(vector)
-        start, j = k * length, 0
-        a = b = splat(vector, 0)
-        while j + 2 * width <= length:
-            a += load_like(values, start + j, vector) * load(vector, j)
-            b += load_like(values, start + j + width, vector) * load(vector, j + width)
-            j += 2 * width
-        if j + width <= length:
-            a += load_like(values, start + j, vector) * load(vector, j)
-            j += width
-        result = total(a + b)
-        while j < length:
-            result += like(vector, at(values, start + j)) * at(vector, j)
-            j += 1
-        return result
-
-    @inline
-    def add(self, k: int, weight: float, out: Array) -> None:
-        values, length, width = self.values, self.length, lanes(out)
-        start, j, factor = k * length, 0, splat(out, weight)
-        while j + width <= length:
-            store(out, j, load(out, j) + factor * load_like(values, start + j, out))
-            j += width
-        while j < length:
-            out[np.uint64(j)] += like(out, weight) * like(out, at(values, start + j))
-            j += 1
-
-
-class SparseLines(Lines):
-    """Compressed lines, with int64 `starts` and uint32 `indices`, whatever the user had."""
-
-    starts: Array
-    indices: Array
-
-    @inline
-    def span(self, k: int) -> tuple[int, int]:
-        return at(self.starts, k), at(self.starts, k + 1)
-
-    @inline
-    def index(self, p: int, start: int) -> Any:
-        return at(self.indices, p)
-
-    @inline
-    def dot(self, k: int, vector: Array) -> float:
-        values, indices = self.values, self.indices
-        p, end = self.span(k)
-        a = b = like(vector, 0)
-        while p + 1 < end:
-            a += like(vector, at(values, p)) * vector[at(indices, p)]
-            b += like(vector, at(values, p + 1)) * vector[at(indices, p + 1)]
-            p += 2
-        if p < end:
-            a += like(vector, at(values, p)) * vector[at(indices, p)]
-        return a + b
-
-    @inline
-    def add(self, k: int, weight: float, out: Array) -> None:
-        values, indices, factor = self.values, self.indices, like(out, weight)
-        start, end = self.span(k)
-        for p in range(start, end):
-            out[at(indices, p)] += factor * like(out, at(values, p))
 
 
 class DataMatrix:
@@ -170,6 +68,26 @@ class DataMatrix:
     def columns(self) -> Lines:
         return self._transposed if self.by_rows else self.stored
 
+    def take_columns(self, chosen: Array) -> DataMatrix:
+        """A copy of the columns with these int64 numbers."""
+        if self.by_rows and not self.sparse:
+            return DataMatrix(dense_lines(self.stored.values.take(chosen, axis=1)), by_rows=True)
+        return DataMatrix(taken(self.columns, chosen), by_rows=False)
+
+    def take_rows(self, chosen: Array) -> DataMatrix:
+        """A copy of the rows with these int64 numbers."""
+        if not (self.by_rows or self.sparse):
+            return DataMatrix(dense_lines(self.stored.values.take(chosen, axis=1)), by_rows=False)
+        return DataMatrix(taken(self.rows, chosen), by_rows=True)
+
+    def with_values(self, values: Array) -> DataMatrix:
+        """The same pattern with other entries, in the layout of `stored.values`."""
+        lines = self.stored
+        if not self.sparse:
+            return DataMatrix(dense_lines(values), self.by_rows)
+        pattern = {name: getattr(lines, name) for name in ("count", "length", "starts", "indices")}
+        return DataMatrix(SparseLines(values=values, **pattern), self.by_rows)
+
     def unwrapped(self) -> Any:
         """A NumPy array, or a canonical CSR or CSC array, on the same memory: do not write."""
         lines = self.stored
@@ -196,56 +114,6 @@ def is_sparse(X: Any) -> bool:
     """Whether X is one of SciPy's sparse matrices. It does not pay for importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(X)
-
-
-def dense_lines(values: Array) -> DenseLines:
-    """The rows of a C-contiguous array."""
-    return DenseLines(count=values.shape[0], length=values.shape[1], values=values)
-
-
-def transposed(lines: Lines) -> Lines:
-    """A copy of the same matrix, with its lines in the other direction."""
-    values = lines.values
-    if isinstance(lines, DenseLines):
-        result: Lines = dense_lines(np.empty(values.shape[::-1], values.dtype))
-        _transpose_dense(lines, result)
-        return result
-    result = SparseLines(
-        count=lines.length,
-        length=lines.count,
-        values=np.empty_like(values),
-        indices=np.empty_like(lines.indices),
-        starts=np.zeros(lines.length + 1, np.int64),
-    )
-    _transpose_sparse(lines, result)
-    return result
-
-
-@jit
-def _transpose_dense(source: DenseLines, out: DenseLines) -> None:
-    for first in range(0, source.count, _TILE):
-        for j in range(source.length):
-            line = out.values[j]
-            for k in range(first, min(first + _TILE, source.count)):
-                line[np.uint64(k)] = source.value(k * source.length + j)
-
-
-@jit
-def _transpose_sparse(source: SparseLines, out: SparseLines) -> None:
-    # Line j's cursor is starts[j + 1], which ends where line j + 1 begins.
-    cursors, indices, values = out.starts[1:], out.indices, out.values
-    for p in range(source.indices.size):
-        cursors[source.index(p, 0)] += 1
-    filled = 0
-    for j in range(out.count):
-        cursors[j], filled = filled, filled + cursors[j]
-    for k in range(source.count):
-        start, end = source.span(k)
-        for p in range(start, end):
-            j = source.index(p, start)
-            place = np.uint64(cursors[j])
-            indices[place], values[place] = k, source.value(p)
-            cursors[j] += 1
 
 
 def _malformed(name: str, cause: str) -> ValueError:

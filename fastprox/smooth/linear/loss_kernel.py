@@ -1,0 +1,257 @@
+"""The losses of linear models, compiled: values, derivatives and conjugates.
+
+One Struct serves them all, and chooses its formula outside the loops, so that nothing compiles once
+for each loss. With r = score - y and t the nearest point to r in an interval, the squared, Huber
+and squared hinge losses are all curvature * t * (r - t / 2).
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from fastprox import losses
+from fastprox.native import Array, Struct, at, inline, jit, parallel
+from fastprox.native.elementary import exp, log, log1p
+from fastprox.native.simd import lanes, largest, load, maximum, minimum, select, splat, store, total
+from fastprox.native.sums import dot
+from fastprox.smooth.linear.design import padded, share, task_count
+
+CLIPPED, LOGISTIC, SOFTMAX = 0, 1, 2
+# How far rounding may carry a dual variable out of its interval, relative to the interval's width.
+_DOMAIN_SLACK = 1e-14
+
+
+@inline
+def _entropy(q: Any) -> Any:
+    return select(q > 0, q * log(q), 0.0)
+
+
+@jit
+def _evaluate_task(
+    task: int, loss: LossKernel, scores: Array, slopes: Array, curvatures: Array, sums: Array
+) -> None:
+    first, end = share(task, sums.size, loss.weights.size)
+    if loss.kind == CLIPPED:
+        sums[task] = loss._clipped(first, end, scores, slopes, curvatures)
+    elif loss.kind == LOGISTIC:
+        sums[task] = loss._logistic(first, end, scores, slopes, curvatures)
+    else:
+        sums[task] = loss._softmax(first, end, scores, slopes, curvatures)
+
+
+@jit
+def _dual_task(
+    task: int, loss: LossKernel, scores: Array, slopes: Array, scale: float, sums: Array
+) -> None:
+    first, end = share(task, sums.size, loss.weights.size)
+    result = outside = splat(scores, 0)
+    for k in range(len(scores)):
+        for i in range(first, end, lanes(scores)):
+            place = k * loss.weights.size + i
+            weight, y, z = load(loss.weights, i), load(loss.targets, place), load(scores, place)
+            u = select(weight > 0, scale * load(slopes, place) / weight, 0.0)
+            if loss.kind == CLIPPED:
+                t = u / loss.curvature
+                low, high = loss.interval(y)
+                outside = maximum(outside, maximum(low - t, t - high) / loss.width)
+                result += weight * u * (0.5 * t - (z - y))
+            else:
+                q = -y * u if loss.kind == LOGISTIC else y + u
+                outside = maximum(outside, maximum(-q, q - 1.0))
+                term = _entropy(q) - u * z
+                if loss.kind == LOGISTIC:
+                    term += select(q < 1.0, (1.0 - q) * log1p(-q), 0.0)
+                result += weight * term
+    sums[task] = total(result) if largest(outside) <= _DOMAIN_SLACK else np.inf
+
+
+class LossKernel(Struct):
+    """The mean loss as a function of the scores. Arrays are laid out as in `Design`.
+
+    `weights` sum to one and are zero in the padding. Slopes and curvatures include them.
+    """
+
+    kind: int
+    targets: Array
+    weights: Array
+    #: The bound on the second derivative.
+    curvature: float
+    #: The interval of t is +-`delta`, or if `one_sided`, the half of that which opposes y.
+    delta: float
+    one_sided: bool
+    width: float
+    tasks: int
+
+    @classmethod
+    def create(cls, loss: losses.Loss, y: Array, weights: Array | None, outputs: int) -> LossKernel:
+        """From checked targets, and weights with a mean of one."""
+        kind = _KINDS[type(loss)]
+        n = len(y)
+        targets, shares = np.zeros((outputs, padded(n))), np.zeros(padded(n))
+        if kind == SOFTMAX and y.ndim == 1:
+            targets[y.astype(np.intp), np.arange(n)] = 1
+        else:
+            targets[:, :n] = y.T
+        if y.ndim == 2:  # probabilities, whose sums were only checked roughly
+            targets[:, :n] /= targets[:, :n].sum(axis=0)
+        shares[:n] = 1 / n if weights is None else weights / n
+        return cls(
+            kind=kind,
+            targets=targets,
+            weights=shares,
+            curvature=loss.curvature,
+            delta=getattr(loss, "delta", math.inf),
+            one_sided=isinstance(loss, losses.SquaredHinge),
+            width=getattr(loss, "delta", 1.0),
+            tasks=task_count(targets.size * (1 if kind == CLIPPED else 8), 8),
+        )
+
+    @property
+    def quadratic(self) -> bool:
+        return self.kind == CLIPPED and self.delta == math.inf and not self.one_sided
+
+    @inline
+    def interval(self, y: Any) -> tuple[Any, Any]:
+        """The ends of t, for one target or a vector of them."""
+        side = y * np.float64(self.one_sided)
+        return select(side < 0, 0.0, -self.delta), select(side > 0, 0.0, self.delta)
+
+    @inline
+    def derivative(self, i: int, score: float) -> float:
+        """The slope of sample i's loss, without its weight. Not for softmax."""
+        y = at(self.targets, i)
+        if self.kind == LOGISTIC:
+            return -y / (1 + math.exp(y * score))
+        low, high = self.interval(y)
+        return self.curvature * minimum(maximum(score - y, low), high)
+
+    @jit
+    def update_softmax(self, i: int, scores: Array, slopes: Array) -> None:
+        """Bring the slopes of sample i up to date with its scores."""
+        peak, mass = -np.inf, 0.0
+        for k in range(len(scores)):
+            peak = max(peak, scores[k, i])
+        for k in range(len(scores)):
+            slopes[k, i] = math.exp(scores[k, i] - peak)
+            mass += slopes[k, i]
+        for k in range(len(scores)):
+            slopes[k, i] = self.weights[i] * (slopes[k, i] / mass - self.targets[k, i])
+
+    @jit
+    def _clipped(self, first: int, end: int, scores: Array, slopes: Array, bends: Array) -> float:
+        result = splat(scores, 0)
+        for i in range(first, end, lanes(scores)):
+            y, weight = load(self.targets, i), self.curvature * load(self.weights, i)
+            low, high = self.interval(y)
+            residual = load(scores, i) - y
+            t = minimum(maximum(residual, low), high)
+            store(slopes, i, weight * t)
+            store(bends, i, select(t == residual, weight, 0.0))
+            result += weight * t * (residual - 0.5 * t)
+        return total(result)
+
+    @jit
+    def _logistic(self, first: int, end: int, scores: Array, slopes: Array, bends: Array) -> float:
+        # Two short loops overlap their iterations better than one long one.
+        for i in range(first, end, lanes(scores)):
+            store(bends, i, exp(-abs(load(scores, i))))
+        result = splat(scores, 0)
+        for i in range(first, end, lanes(scores)):
+            y, weight, odds = load(self.targets, i), load(self.weights, i), load(bends, i)
+            margin, likelier = y * load(scores, i), 1.0 / (1.0 + odds)
+            store(slopes, i, -y * weight * select(margin < 0, likelier, odds * likelier))
+            store(bends, i, weight * odds * likelier * likelier)
+            result += weight * (log1p(odds) - minimum(margin, 0.0))
+        return total(result)
+
+    @jit
+    def _softmax(self, first: int, end: int, scores: Array, slopes: Array, bends: Array) -> float:
+        """`bends` gets the weighted probabilities c, and the Hessian is diag(c) - cc' / sum(c)."""
+        result, stride = splat(scores, 0), self.weights.size
+        for i in range(first, end, lanes(scores)):
+            peak = load(scores, i)
+            for place in range(i, scores.size, stride):
+                peak = maximum(load(scores, place), peak)
+            # The mass is 1 + rest, kept apart so that a small loss keeps its digits.
+            rest = ties = shortfall = splat(scores, 0)
+            for place in range(i, scores.size, stride):
+                below = load(scores, place) - peak
+                odds = exp(below)
+                store(bends, place, odds)
+                rest += select(below < 0, odds, 0.0)
+                ties += select(below < 0, 0.0, 1.0)
+                shortfall -= load(self.targets, place) * below
+            rest += ties - 1.0
+            weight = load(self.weights, i)
+            unit = weight / (1.0 + rest)
+            for place in range(i, scores.size, stride):
+                odds, y = load(bends, place), load(self.targets, place)
+                store(slopes, place, unit * ((odds - y) - y * rest))
+                store(bends, place, unit * odds)
+            result += weight * (log1p(rest) + shortfall)
+        return total(result)
+
+    @jit
+    def evaluate(self, scores: Array, slopes: Array, curvatures: Array, sums: Array) -> float:
+        """The mean loss, and its derivatives in the scores. `sums` has room for `tasks`."""
+        parallel(_evaluate_task, sums.size, (self, scores, slopes, curvatures, sums))
+        return _sum(sums)
+
+    @jit
+    def dual_terms(self, scores: Array, slopes: Array, scale: float, sums: Array) -> float:
+        """F*(u) - u'scores at u = scale * slopes, where F is the mean loss. It may be infinite."""
+        parallel(_dual_task, sums.size, (self, scores, slopes, scale, sums))
+        return _sum(sums)
+
+    @functools.cached_property
+    def size_of_targets(self) -> float:
+        """The loss that a quadratic with this curvature has at zero scores."""
+        return self.curvature / 2 * dot(self.targets[0] * self.weights, self.targets[0])
+
+    def room(self, slopes: Array, curvatures: Array) -> Array:
+        """Like the curvatures, but fading to zero as a slope nears the end of its interval."""
+        if self.kind != CLIPPED or self.quadratic:
+            return curvatures
+        room = abs(slopes) if self.one_sided else self.delta * self.weights - abs(slopes)
+        room = room.clip(0)
+        return room * (curvatures.sum() / (room.sum() or 1.0))
+
+    def best_constants(self) -> Array:
+        """Intercepts that fit the targets well, or best, with no features."""
+        means = np.array([(row * self.weights).sum() for row in self.targets])
+        if self.kind == CLIPPED:  # clipped, so that a constant target is met exactly
+            seen = self.targets[0, self.weights > 0]
+            return means.clip(seen.min(), seen.max())
+        if self.kind == LOGISTIC:
+            return 2 * np.arctanh(means.clip(-1 + 1e-12, 1 - 1e-12))
+        logs = np.log(means.clip(1e-12))
+        return logs - logs.mean()
+
+
+@inline
+def _sum(values: Array) -> float:
+    result = 0.0
+    for i in range(values.size):
+        result += values[i]
+    return result
+
+
+_KINDS: dict[type, int] = {
+    losses.Squared: CLIPPED,
+    losses.Huber: CLIPPED,
+    losses.SquaredHinge: CLIPPED,
+    losses.Logistic: LOGISTIC,
+    losses.SoftmaxCrossEntropy: SOFTMAX,
+}
+
+
+def check_loss(loss: Any) -> losses.Loss:
+    """Refuse a loss that has no compiled form here."""
+    if type(loss := losses.as_loss(loss)) not in _KINDS:
+        names = ", ".join(kind.__name__ for kind in _KINDS)
+        raise TypeError(f"loss must be one of {names}; got {loss!r}. ModelFit takes any loss.")
+    return loss

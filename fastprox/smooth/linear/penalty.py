@@ -1,0 +1,178 @@
+"""The penalty of a linear model: g on the coefficients, and another term, or none, on intercepts."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastprox.native import Array, Struct, inline, jit
+from fastprox.native.simd import maximum, minimum
+from fastprox.proximal import Proximable, Zero
+from fastprox.proximal.blocks import Blocks
+from fastprox.proximal.piecewise import Pieces, PiecewiseKernel, pieces_of
+
+ZERO = Zero()
+
+
+class WithIntercept(Proximable):
+    """g of the first `coefficients` entries of x, plus `on_intercept` of the rest.
+
+    It is `Blocks`, made only when asked for: the methods for linear models do without.
+    """
+
+    def __init__(
+        self, g: Proximable, coefficients: int, size: int, on_intercept: Proximable = ZERO
+    ) -> None:
+        self.g, self.on_intercept = g, on_intercept
+        self._coefficients, self.size = coefficients, size
+        for fact in ("convex", "separable", "has_conjugate"):
+            setattr(self, fact, getattr(g, fact))
+
+    @functools.cached_property
+    def _blocks(self) -> Proximable:
+        sizes = (self._coefficients, (self.size or 0) - self._coefficients)
+        return Blocks((self.g, self.on_intercept), sizes)
+
+    @property
+    def pieces(self) -> Pieces | None:
+        return pieces_of(self._blocks)
+
+    def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
+        return self._blocks.compile(size, dtype)
+
+
+def parts_of(g: Proximable) -> tuple[Proximable, Proximable | None]:
+    """The terms on the coefficients and on the intercepts, or g and None if it covers all of x."""
+    return (g.g, g.on_intercept) if isinstance(g, WithIntercept) else (g, None)
+
+
+def is_piecewise(g: Proximable) -> bool:
+    """Whether g is made of bounds, kinks and squares."""
+    return all(pieces_of(part) is not None for part in parts_of(g) if part is not None)
+
+
+class PenaltyKernel(Struct):
+    """A piecewise g in float64. The first `shared` coordinates have one entry of `pieces`."""
+
+    pieces: PiecewiseKernel
+    shared: int
+
+    @inline
+    def slot(self, i: int) -> int:
+        return max(i - self.shared + 1, 0)
+
+    @inline
+    def prox_at(self, i: int, v: float, step: float) -> float:
+        return self.pieces.prox_at(self.slot(i), v, step)
+
+    @inline
+    def piece_at(self, i: int, x: float) -> tuple[float, float, float, float]:
+        return self.pieces.piece_at(self.slot(i), x)
+
+    @inline
+    def slopes_at(self, i: int, x: float) -> tuple[float, float]:
+        """The ends of the subdifferential."""
+        g, k = self.pieces, np.uint64(self.slot(i))
+        least = (g.left[k] if x <= g.kink[k] else g.right[k]) + g.curvature[k] * x
+        most = (g.left[k] if x < g.kink[k] else g.right[k]) + g.curvature[k] * x
+        return -np.inf if x <= g.lower[k] else least, np.inf if x >= g.upper[k] else most
+
+    @jit
+    def value(self, x: Array, slack: float) -> float:
+        total = 0.0
+        for i in range(x.size):
+            total += self.pieces.value_at(self.slot(i), x[i], slack)
+        return total
+
+    @jit
+    def value_on(self, coordinates: Array, values: Array) -> float:
+        """The terms of these coordinates, at values within their bounds."""
+        total = 0.0
+        for k in range(values.size):
+            total += self.pieces._inside_value(self.slot(coordinates[k]), values[k])
+        return total
+
+    @jit
+    def clip(self, coordinates: Array, values: Array) -> None:
+        for k in range(values.size):
+            values[k] = self.pieces._clip(self.slot(coordinates[k]), values[k])
+
+    @jit
+    def dual_scales(self, gradient: Array) -> tuple[float, float]:
+        """The largest t <= 1 that keeps g*(-t gradient) finite, and the same without g's squares.
+
+        Slopes of zero, for which no t would do, are passed over.
+        """
+        g, needed, cautious = self.pieces, 1.0, 1.0
+        for i in range(gradient.size):
+            k, y = np.uint64(self.slot(i)), -gradient[i]
+            if needed * y > g.right[k] or needed * y < g.left[k]:
+                limit, bound = (g.right[k], g.upper[k]) if y > 0 else (g.left[k], g.lower[k])
+                if limit * y > 0 and abs(bound) == np.inf:
+                    cautious = min(cautious, limit / y)
+                    needed = needed if g.curvature[k] > 0 else min(needed, limit / y)
+        return needed, cautious
+
+    @jit
+    def fenchel_gap(self, x: Array, gradient: Array, scale: float) -> float:
+        """g(x) + g*(y) - y'x, where y is the nearest point to -scale gradient at which g* is finite."""
+        g, total = self.pieces, 0.0
+        for i in range(x.size):
+            k, y = self.slot(i), -scale * gradient[i]
+            least, most = self.slopes_at(i, x[i])
+            if least <= y <= most:
+                continue
+            if g.curvature[k] == 0:
+                y = minimum(y, g.right[k]) if g.upper[k] == np.inf else y
+                y = maximum(y, g.left[k]) if g.lower[k] == -np.inf else y
+            total += g._inside_value(k, x[i]) + g.conjugate_at(k, y, 0.0) - y * x[i]
+        return total
+
+
+class Penalty:
+    """A piecewise g on all of a model's x, with what the methods and the gap need to know of it."""
+
+    def __init__(self, g: Proximable, coefficients: int, size: int) -> None:
+        main, tail = parts_of(g)
+        covered = size if tail is None else coefficients
+        table = np.array(pieces_of(main), np.float64).reshape(6, -1)
+        self.size, self._shared = size, covered - table.shape[1] + 1
+        if tail is not None:
+            table = np.column_stack([table, *[pieces_of(tail)] * (size - coefficients)])  # type: ignore[list-item]
+        self.table = pieces = Pieces(*np.ascontiguousarray(table))
+        compiled = PiecewiseKernel(**pieces._asdict())
+        self.kernel = PenaltyKernel(pieces=compiled, shared=self._shared)
+        no_floor, no_ceiling = pieces.lower == -np.inf, pieces.upper == np.inf
+        self._smooth = no_floor & no_ceiling & (pieces.left == pieces.right)
+        #: Whether g has no kinks or bounds.
+        self.smooth = bool(self._smooth.all())
+        flat = pieces.curvature == 0
+        # The slopes at which g* becomes infinite, measured outwards from zero.
+        reach = np.minimum(
+            np.where(flat & no_floor, -pieces.left, 1), np.where(flat & no_ceiling, pieces.right, 1)
+        )
+        #: Whether g is bounded below.
+        self.bounded = bool(reach.min() >= 0)
+        #: The coordinates along which g does not grow, in one direction or both.
+        self.unpenalised = self._coordinates(reach <= 0)
+        free = self._smooth & flat & (pieces.left == 0)
+        self.free_intercept = size > coefficients and bool(free[coefficients - size :].all())
+
+    def _coordinates(self, chosen: Array) -> Array:
+        slots = np.flatnonzero(chosen)
+        if chosen[0]:
+            return np.concatenate([np.arange(self._shared), slots[1:] + self._shared - 1])
+        return slots + (self._shared - 1)
+
+    def each(self, field: Array) -> Array:
+        """A field of `table`, for every coordinate."""
+        if self._shared == 1:
+            return field
+        result = np.empty(self.size)
+        result[: self._shared], result[self._shared :] = field[0], field[1:]
+        return result
+
+    def is_smooth_at(self, i: int) -> bool:
+        return bool(self._smooth[max(i - self._shared + 1, 0)])
