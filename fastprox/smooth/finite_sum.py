@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from fastprox import checks
 from fastprox.native import Array, Struct, jit, like
 from fastprox.proximal import Proximable
+from fastprox.smooth.anchors import Snapshot, Table
 from fastprox.smooth.base import Smooth
 
 
@@ -80,6 +81,11 @@ class FiniteSum(Smooth):
         them to a copy, and the array `w` serves only to show, by NaN or infinity, a blow-up.
         """
         return self.samples(x, g, batch_size)
+
+    def anchored(self, x: Array, g: Proximable, batch_size: int, follows: bool) -> Any:
+        """An oracle for SAGA, whose anchors follow the steps, or for SVRG. See `anchors`."""
+        kind = Table if follows else Snapshot
+        return kind.over(self.samples(x, g, batch_size), self.sample_count)
 
     @property
     def sample_lipschitz(self) -> float | None:
