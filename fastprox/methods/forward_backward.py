@@ -110,7 +110,6 @@ def forward_backward(problem: Problem, x: Array, step: float | None, growth: flo
     """The given step, else 1/L, else backtracking that lengthens by `growth` when it can."""
     f = problem.f
     shared: dict[str, Any] = {
-        "f": f.gradients(x),
         "g": problem.g.compile(x.size, x.dtype),
         "gradient": aligned_zeros(x.size, x.dtype),
         "forward": aligned_zeros(x.size, x.dtype),
@@ -118,11 +117,12 @@ def forward_backward(problem: Problem, x: Array, step: float | None, growth: flo
     if step is None and f.lipschitz is not None:
         step = float(inverse_curvature(f.lipschitz, x.dtype))
     if step is not None:
-        return FixedStep(step=step, **shared)
+        return FixedStep(f=f.gradients_for_prox(x, problem.g, step), step=step, **shared)
     value, gradient = f.evaluate(x)
     if not (math.isfinite(value) and np.isfinite(gradient).all()):
         raise ValueError("f or its gradient is NaN or infinite at the start x0")
     return Backtracking(
+        f=f.gradients(x),
         step=1 / local_curvature(f, x, gradient),
         trial=x.copy(),
         trial_gradient=gradient.astype(x.dtype),

@@ -65,6 +65,7 @@ class Kernel:
         function = _copy(source, source.__globals__, source.__closure__)
         # Symbols are named after the function, and cached code from many processes shares them.
         function.__qualname__ = f"{source.__qualname__}_{role}_{self.key}"
+        function.__module__ = __name__  # loading imports it, which a user's module may not allow
         options = {"nopython": True, **self._options, **options}
         dispatcher = Dispatcher(function, targetoptions=options, pipeline_class=Compiler)
         dispatcher._cache = KernelCache(function.__qualname__)

@@ -6,6 +6,7 @@ stays as LLVM IR, and only the entry that Python calls, with all its callees, be
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 from llvmlite import binding, ir
@@ -53,6 +54,17 @@ class Compiler(compiler.Compiler):
         kind = _CalleeLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
         state.library = kind(state.targetctx.codegen(), "fastprox")
         state.library.enable_object_caching()
+
+    def compile_extra(self, function: Any) -> Any:
+        # Compiling makes millions of short-lived objects, and looking for cycles among them and
+        # all that Numba has loaded would take a good part of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 class Dispatcher(registry.CPUDispatcher):

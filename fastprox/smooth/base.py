@@ -43,6 +43,10 @@ class Smooth(ABC):
         They are `gradient(point, out)` and `evaluate(point, out)`, which also returns f.
         """
 
+    def gradients_for_prox(self, x: Array, g: Proximable, step: float) -> Any:
+        """Like `gradients`, but `gradient` need only give the right prox(point - step out)."""
+        return self.gradients(x)
+
     def coordinates(self, x: Array) -> Any:
         """An oracle that follows x as its coordinates change.
 

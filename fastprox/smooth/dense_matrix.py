@@ -97,44 +97,30 @@ def _triangle_task(task: int, rows: DenseRows, x: Array) -> None:
 
 @jit
 def _multiply_small(entries: Array, x: Array, out: Array) -> None:
-    """Eight vectors of sums stay in registers. Those past the end overlap the last whole one."""
+    """Blocks of columns are summed in registers. The few left over are rows, by symmetry."""
     n, width = x.size, lanes(x)
-    if n < width:
+    whole = n - n % (4 * width)
+    for first in range(0, whole, 4 * width):
+        a = b = c = d = splat(x, 0)
         for i in range(n):
-            out[i] = 0
-        for i in range(n):
-            add_multiple(entries, i * n, x[i], out, 0, n)
-        return
-    last = n - width
-    for first in range(0, n, 4 * width):
-        a, b = min(first, last), min(first + width, last)
-        c, d = min(first + 2 * width, last), min(first + 3 * width, last)
-        sa = sb = sc = sd = ta = tb = tc = td = splat(x, 0)
-        for i in range(n % 2):
-            sa, sb = x[i] * load_like(entries, a, x), x[i] * load_like(entries, b, x)
-            sc, sd = x[i] * load_like(entries, c, x), x[i] * load_like(entries, d, x)
-        for i in range(n % 2, n, 2):
-            u, v, row, below = at(x, i), at(x, i + 1), i * n, (i + 1) * n
-            sa, sb = (
-                sa + u * load_like(entries, row + a, x),
-                sb + u * load_like(entries, row + b, x),
-            )
-            sc, sd = (
-                sc + u * load_like(entries, row + c, x),
-                sd + u * load_like(entries, row + d, x),
-            )
-            ta, tb = (
-                ta + v * load_like(entries, below + a, x),
-                tb + v * load_like(entries, below + b, x),
-            )
-            tc, td = (
-                tc + v * load_like(entries, below + c, x),
-                td + v * load_like(entries, below + d, x),
-            )
-        store(out, a, sa + ta)
-        store(out, b, sb + tb)
-        store(out, c, sc + tc)
-        store(out, d, sd + td)
+            weight, start = at(x, i), i * n + first
+            a += weight * load_like(entries, start, x)
+            b += weight * load_like(entries, start + width, x)
+            c += weight * load_like(entries, start + 2 * width, x)
+            d += weight * load_like(entries, start + 3 * width, x)
+        store(out, first, a)
+        store(out, first + width, b)
+        store(out, first + 2 * width, c)
+        store(out, first + 3 * width, d)
+    for i in range(whole, n):
+        sums, rest = splat(x, 0), like(x, 0)
+        for j in range(0, n - width + 1, width):
+            sums += load_like(entries, i * n + j, x) * load(x, j)
+        j = n - n % width
+        while j < n:
+            rest += at(entries, i * n + j) * at(x, j)
+            j += 1
+        out[i] = total(sums) + rest
 
 
 class DenseRows(Rows):

@@ -11,13 +11,14 @@ from fastprox import checks
 from fastprox.data_matrix import is_sparse
 from fastprox.native import Array, Mutable, Struct, aligned_zeros, at, inline, jit
 from fastprox.native.sums import dot
-from fastprox.proximal import Proximable
+from fastprox.proximal import Proximable, SquaredNorm, Zero
 from fastprox.smooth import matrix as matrices
 from fastprox.smooth import spectrum
 from fastprox.smooth.base import Gap, Smooth
 from fastprox.smooth.constants import constant
 from fastprox.smooth.dense_matrix import DenseMatrix
 from fastprox.smooth.matrix import SymmetricMatrix, curvature_slack, indefinite
+from fastprox.smooth.screened_gradient import SMALLEST_SIZE, ScreenedGradient
 from fastprox.smooth.sparse_matrix import SparseMatrix
 
 _GRADIENTS_PER_REFRESH = 128
@@ -66,9 +67,11 @@ class TrackedGradient(Struct):
         moved = 0
         for i in range(x.size):
             moved += x[i] != last_point[i]
-        if 2 * moved > x.size or self.calls % _GRADIENTS_PER_REFRESH == 0:
-            self.rows.multiply(x, current)
+        if 2 * moved > x.size:
+            self.rows.multiply_full(x, current)
             self._add_linear()
+        elif self.calls % _GRADIENTS_PER_REFRESH == 0:
+            self.refresh(x)
         else:
             place = np.uint64(0)
             for i in range(x.size):
@@ -155,6 +158,13 @@ class Quadratic(Smooth):
             current=aligned_zeros(self.size, x.dtype),
             last_point=np.zeros_like(x),
         )
+
+    def gradients_for_prox(self, x: Array, g: Proximable, step: float) -> Any:
+        oracle, matrix = self.gradients(x), self.matrix
+        holds_coordinates = g.separable and g.convex and not isinstance(g, Zero | SquaredNorm)
+        if not (holds_coordinates and isinstance(matrix, DenseMatrix) and x.size >= SMALLEST_SIZE):
+            return oracle
+        return ScreenedGradient.create(oracle, g.compile(x.size, x.dtype), step, matrix.diagonal, x)
 
     def coordinates(self, x: Array) -> TrackedGradient:
         oracle = self.gradients(x)

@@ -24,7 +24,7 @@ TERMS = {
 
 def naive_accelerated(Q, q, prox, x, step, momentum, restart):
     previous, t = x, 1.0
-    root = np.sqrt(np.linalg.eigvalsh(Q)[0] * step)
+    root = np.sqrt(max(np.linalg.eigvalsh(Q)[0], 0) * step)
     while True:
         next_t = (1 + np.sqrt(1 + 4 * t * t)) / 2
         beta = {None: 0, "nesterov": (t - 1) / next_t, "strongly-convex": (1 - root) / (1 + root)}
@@ -124,7 +124,24 @@ def test_the_studys_coordinate_epochs(study_svm, optimum, step, low, high):
     assert low <= np.median(reached) <= high
 
 
-def test_only_rows_that_moved_are_read(study_svm):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("term", ["box", "l1", "hinge*"])
+@pytest.mark.parametrize("momentum", [None, "nesterov"])
+def test_sleeping_coordinates_change_no_iterate(momentum, term, dtype):
+    (Q, q), (g, prox) = random_quadratic(300, rank=40, dtype=dtype), TERMS[term]
+    q = 3 * q if term != "l1" else Q[:, :30].sum(axis=1)
+    problem = fp.Problem(fp.Quadratic(Q, q), g)
+    run, step = (
+        fp.Run(problem, APG() if momentum else fp.ProximalGradient()),
+        1 / problem.f.lipschitz,
+    )
+    naive = naive_accelerated(Q.astype(float), q, prox, np.zeros(300), step, momentum, False)
+    for _ in range(1500):
+        assert abs(run.advance(1).x - next(naive)).max() < (1e-10 if dtype == np.float64 else 5e-3)
+    assert run.state.rule.f.count > 0
+
+
+def test_only_what_can_move_is_read(study_svm):
     run = fp.Run(study_svm.problem, fp.ProximalGradient()).advance(5000)
     before = run.statistics["rows_read"]
-    assert 95 <= (run.advance(1280).statistics["rows_read"] - before) / 1280 < 100
+    assert 95**2 / 500 < (run.advance(1280).statistics["rows_read"] - before) / 1280 < 30

@@ -26,6 +26,13 @@ def test_a_second_process_compiles_nothing_and_a_damaged_file_is_replaced(tmp_pa
     assert run_python(PROX, FASTPROX_CACHE_DIR=tmp_path) == "2.0 False"
 
 
+def test_a_users_function_is_cached_until_a_value_that_it_reads_changes(tmp_path):
+    code = COUNTING + "term = fp.Separable(lambda v, step: v / (1 + SCALE * step), lambda x: x * x)"
+    code += "\nprint(term.prox([6.0], 1.0)[0], len(compiled.buffer) > 0)"
+    outputs = [run_python(f"SCALE = {s}" + code, FASTPROX_CACHE_DIR=tmp_path) for s in (2, 2, 5)]
+    assert outputs == ["2.0 True", "2.0 False", "1.0 True"]
+
+
 def test_editing_a_callee_in_another_file_recompiles_its_callers(tmp_path):
     shutil.copytree(ROOT / "fastprox", tmp_path / "fastprox")
     environment = dict(FASTPROX_CACHE_DIR=tmp_path / "cache", PYTHONPATH=tmp_path, cwd=tmp_path)
