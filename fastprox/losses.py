@@ -6,6 +6,7 @@ Each is a small value that `LinearFit` and `ModelFit` share. Its formula is plai
 
 from __future__ import annotations
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -162,6 +163,15 @@ class Custom(Loss):
         if _without_ones(y.shape[1:]) == _without_ones(output_shape):
             return super().targets(y, output_shape)
         return y
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # slow to import, and only pickling needs it
+
+        return _load_custom, (cloudpickle.dumps(self.function),)
+
+
+def _load_custom(pickled: bytes) -> Custom:
+    return Custom(pickle.loads(pickled))
 
 
 def as_loss(loss: Any) -> Loss:
