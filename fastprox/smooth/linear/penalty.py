@@ -146,7 +146,8 @@ class Penalty:
         self.kernel = PenaltyKernel(pieces=compiled, shared=self._shared)
         no_floor, no_ceiling = pieces.lower == -np.inf, pieces.upper == np.inf
         self._smooth = no_floor & no_ceiling & (pieces.left == pieces.right)
-        #: Whether g has no kinks or bounds.
+        #: Whether g has no bounds, and whether it has no kinks either.
+        self.finite = bool((no_floor & no_ceiling).all())
         self.smooth = bool(self._smooth.all())
         flat = pieces.curvature == 0
         # The slopes at which g* becomes infinite, measured outwards from zero.

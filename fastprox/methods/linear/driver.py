@@ -1,0 +1,59 @@
+"""The state of the methods for linear models, whose iterations are steered from Python."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastprox.methods.base import State
+from fastprox.methods.linear.subproblem import CALL_WORK
+from fastprox.native import Array
+from fastprox.smooth.linear.design import Design
+
+#: The most work in one iteration, in the units of `Design.work`: about a tenth of a second.
+SLICE = 1e8
+
+
+class Search(ABC):
+    """Makes the iterations. `x` is replaced, never written to."""
+
+    def __init__(self, x: Array, design: Design, tol: float | None) -> None:
+        self.x, self.work, self.epoch_work = x, 0.0, 2 * design.work + CALL_WORK
+        #: The method's own estimate of the relative gap.
+        self.error = math.inf
+        self._goal = tol
+
+    @abstractmethod
+    def iterate(self) -> bool:
+        """Make one iteration, and say whether x should now be judged."""
+
+    def aim(self) -> float:
+        """The relative gap to work towards. A run that goes on past it has set itself a new one."""
+        if self._goal and self.error <= self._goal:
+            self._goal = 1e-2 * self.error
+        return self._goal or 0.0
+
+    def has_arrived(self) -> bool:
+        return self._goal is None or self.error <= self._goal
+
+
+class SearchState(State):
+    search: Search
+
+    @np.errstate(all="ignore")
+    def advance(self, count: int) -> None:
+        for _ in range(count):
+            self.settled = self.search.iterate()
+            self.x = self.search.x
+            self.iterations += 1
+            if self.settled:
+                return
+
+    def epochs(self) -> float:
+        return max(self.search.work / self.search.epoch_work, self.iterations)
+
+    def iterations_within(self, epochs: float) -> int:
+        each = self.epochs() / self.iterations if self.iterations else 8
+        return max(int(epochs >= 1), int(epochs / each / 2))
