@@ -20,8 +20,8 @@ from fastprox.proximal.conjugate import conjugate_kernel
 from fastprox.proximal.norms import largest_entry
 from fastprox.proximal.piecewise import Pieces, Piecewise, pieces_of
 
-# At this step a prox is the projection onto the domain.
-_VANISHING_STEP = 1e-30
+#: At this step a prox is the projection onto the domain.
+VANISHING_STEP = 1e-30
 
 
 @jit
@@ -33,7 +33,7 @@ def _value_near(g: Any, z: Array, slack: float, reach: float, nearest: Array) ->
     value = g.value(z, slack)
     if value < np.inf:
         return value
-    g.prox(z, _VANISHING_STEP, nearest)
+    g.prox(z, VANISHING_STEP, nearest)
     for i in range(z.size):
         if not abs(nearest[i] - z[i]) <= reach:
             return value
@@ -46,7 +46,7 @@ def _value_near_at(g: Any, i: int, z: float, slack: float, reach: float) -> floa
     value = g.value_at(i, z, slack)
     if value < np.inf:
         return value
-    nearest = like(z, g.prox_at(i, z, like(z, _VANISHING_STEP)))
+    nearest = like(z, g.prox_at(i, z, like(z, VANISHING_STEP)))
     return g.value_at(i, nearest, slack) if abs(nearest - z) <= reach else value
 
 

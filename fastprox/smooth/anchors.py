@@ -1,4 +1,4 @@
-"""Oracles whose steps correct each sample's gradient by an anchor a_i, its gradient at an old point:
+"""Oracles whose steps correct each sample's gradient by an anchor a_i, an older one:
 
     w = prox(w - step (the batch's mean of (grad f_i(w) - a_i) + the mean of all a_i))
 

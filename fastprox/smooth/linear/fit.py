@@ -19,10 +19,12 @@ from fastprox.smooth.finite_sum import FiniteSum, Samples, relative_weights
 from fastprox.smooth.linear.design import Design
 from fastprox.smooth.linear.gap import LARGEST_CORRECTION, Objective, general_gap
 from fastprox.smooth.linear.gram import add_gram
+from fastprox.smooth.linear.lazy import row_steps
 from fastprox.smooth.linear.loss_kernel import LossKernel, check_loss
 from fastprox.smooth.linear.model import Model
 from fastprox.smooth.linear.oracles import Coordinates, Gradients
 from fastprox.smooth.linear.penalty import Penalty, WithIntercept, is_piecewise, parts_of
+from fastprox.smooth.linear.samples import LinearSamples, largest_weighted_square
 
 
 class LinearFit(FiniteSum):
@@ -95,7 +97,20 @@ class LinearFit(FiniteSum):
         return oracle
 
     def samples(self, x: Array, g: Proximable, batch_size: int = 1) -> Samples:
-        raise checks.NotApplicableError("LinearFit has no sample oracle")
+        return LinearSamples.create(self.model, x, g, batch_size, anchored=False, follows=False)
+
+    def descent(self, x: Array, g: Proximable, batch_size: int = 1) -> Any:
+        return row_steps(self.model, x, g, batch_size, anchored=False, follows=False)
+
+    def anchored(self, x: Array, g: Proximable, batch_size: int, follows: bool) -> Any:
+        return row_steps(self.model, x, g, batch_size, anchored=True, follows=follows)
+
+    @constant
+    def sample_lipschitz(self) -> float:  # type: ignore[override]
+        """L_max: the loss's greatest curvature times the largest weighted square of a row."""
+        loss = self.model.loss
+        square = largest_weighted_square(self.data.rows, loss.weights, self.intercept)
+        return loss.curvature * self.sample_count * square
 
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]

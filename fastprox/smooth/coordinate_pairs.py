@@ -1,0 +1,153 @@
+"""Partial derivatives at weight * u + z, where u and z change one coordinate at a time.
+
+Such an oracle has `partial(i, weight)`, `move(i, change_of_u, change_of_z)`, and `refresh(u, z)`,
+which clears rounding drift. All its vectors are float64.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastprox import checks
+from fastprox.lines import Lines
+from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit
+from fastprox.native.elementary import exp
+from fastprox.native.simd import lanes, load, maximum, minimum, store
+from fastprox.smooth.base import Smooth
+from fastprox.smooth.linear import LinearFit
+from fastprox.smooth.linear.design import Products
+from fastprox.smooth.linear.loss_kernel import LOGISTIC, SOFTMAX, LossKernel
+from fastprox.smooth.quadratic import Quadratic
+
+
+class QuadraticPair(Struct):
+    """Keeps Qu and Qz."""
+
+    rows: Any
+    linear: Array
+    of_u: Array
+    of_z: Array
+
+    @inline
+    def partial(self, i: int, weight: float) -> float:
+        return weight * at(self.of_u, i) + at(self.of_z, i) + at(self.linear, i)
+
+    @inline
+    def move(self, i: int, change_of_u: float, change_of_z: float) -> None:
+        self.rows.add_row(i, change_of_u, self.of_u)
+        self.rows.add_row(i, change_of_z, self.of_z)
+
+    @jit
+    def refresh(self, u: Array, z: Array) -> None:
+        self.rows.multiply_by_rows(u, self.of_u)
+        self.rows.multiply_by_rows(z, self.of_z)
+
+
+class LinearPair(Struct):
+    """Keeps the scores of u and of z. Slopes are worked out for one column's samples at a time."""
+
+    products: Products
+    columns: Lines
+    loss: LossKernel
+    of_u: Array
+    of_z: Array
+    slopes: Array
+    sums: Array
+
+    @inline
+    def _place(self, i: int) -> tuple[int, int]:
+        """The output and the feature of coordinate i. The intercept's feature is -1."""
+        features, outputs = self.columns.count, len(self.of_z)
+        return divmod(i, features) if i < outputs * features else (i - outputs * features, -1)
+
+    @jit
+    def _softmax_slope(self, sample: int, k: int, weight: float) -> float:
+        own = weight * self.of_u[k, sample] + self.of_z[k, sample]
+        mass = 0.0  # it may overflow, and the probability is then zero, as it should be
+        for other in range(len(self.of_z)):
+            mass += math.exp(weight * self.of_u[other, sample] + self.of_z[other, sample] - own)
+        return 1 / mass - self.loss.targets[k, sample]
+
+    @inline
+    def _slope(self, sample: int, k: int, weight: float) -> float:
+        if self.loss.kind == SOFTMAX:
+            return at(self.loss.weights, sample) * self._softmax_slope(sample, k, weight)
+        score = weight * at(self.of_u, sample) + at(self.of_z, sample)
+        return at(self.loss.weights, sample) * self.loss.derivative(sample, score)
+
+    @jit
+    def _all_slopes(self, k: int, weight: float) -> None:
+        loss, slopes = self.loss, self.slopes
+        for sample in range(self.columns.length if loss.kind == SOFTMAX else 0):
+            slopes[sample] = self._slope(sample, k, weight)
+        for first in range(0, 0 if loss.kind == SOFTMAX else slopes.size, lanes(slopes)):
+            y = load(loss.targets, first)
+            score = weight * load(self.of_u, first) + load(self.of_z, first)
+            if loss.kind == LOGISTIC:
+                slope = -y / (1.0 + exp(y * score))
+            else:
+                low, high = loss.interval(y)
+                slope = loss.curvature * minimum(maximum(score - y, low), high)
+            store(slopes, first, load(loss.weights, first) * slope)
+
+    @jit
+    def partial(self, i: int, weight: float) -> float:
+        columns, total = self.columns, 0.0
+        k, j = self._place(i)
+        start, end = columns.span(j) if j >= 0 else (0, columns.length)
+        if 4 * (end - start) <= columns.length:
+            for p in range(start, end):
+                sample = np.int64(columns.index(p, start))
+                total += columns.value(p) * self._slope(sample, k, weight)
+            return total
+        self._all_slopes(k, weight)  # whole vectors are faster for a column this full
+        if j >= 0:
+            return columns.dot(j, self.slopes)
+        for sample in range(columns.length):
+            total += self.slopes[sample]
+        return total
+
+    @jit
+    def move(self, i: int, change_of_u: float, change_of_z: float) -> None:
+        k, j = self._place(i)
+        of_u, of_z = self.of_u[k], self.of_z[k]
+        if j >= 0:
+            self.columns.add(j, change_of_u, of_u)
+            self.columns.add(j, change_of_z, of_z)
+        for sample in range(self.columns.length if j < 0 else 0):
+            of_u[sample] += change_of_u
+            of_z[sample] += change_of_z
+
+    @jit
+    def refresh(self, u: Array, z: Array) -> None:
+        self.products.forward(u, self.of_u, self.sums)
+        self.products.forward(z, self.of_z, self.sums)
+
+
+def coordinate_pair(f: Smooth, method: str) -> Struct:
+    """The oracle for f, which must be refreshed before its first use."""
+    if isinstance(f, Quadratic):
+        return QuadraticPair(
+            rows=f.matrix.rows(np.dtype(np.float64)),
+            linear=f.q,
+            of_u=aligned_zeros(f.size, np.float64),
+            of_z=aligned_zeros(f.size, np.float64),
+        )
+    if isinstance(f, LinearFit):
+        design = f.design
+        return LinearPair(
+            products=design.products,
+            columns=f.data.columns,
+            loss=f.model.loss,
+            of_u=aligned_zeros(design.shape, np.float64),
+            of_z=aligned_zeros(design.shape, np.float64),
+            slopes=aligned_zeros(design.shape[1], np.float64),
+            sums=design.scratch(),
+        )
+    raise checks.NotApplicableError(
+        f"{method} needs a Quadratic or a LinearFit, but f is a {type(f).__name__}. "
+        "Use AcceleratedProximalGradient."
+    )
