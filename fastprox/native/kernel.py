@@ -26,6 +26,7 @@ class Kernel:
 
     Unless `allocates`, it is compiled without reference counting and cannot create arrays.
     `exact` forbids reordering of sums, which would undo compensation and rounding tricks.
+    `checked` makes a slip in an index an IndexError, as users' code needs.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Kernel:
         inline: bool = False,
         allocates: bool = False,
         exact: bool = False,
+        checked: bool = False,
     ) -> None:
         functools.update_wrapper(self, function)
         self.py_func: FunctionType = function
@@ -45,6 +47,7 @@ class Kernel:
             "forceinline": inline,
             "no_cfunc_wrapper": True,
             "_nrt": allocates,
+            "boundscheck": checked or None,  # None leaves it to NUMBA_BOUNDSCHECK
         }
 
     @functools.cached_property
@@ -129,7 +132,7 @@ class UserKernel(Kernel):
         if not isinstance(plain, FunctionType):
             raise TypeError(f"{name} must be a plain Python function, got {type(plain).__name__}")
         self._name = name
-        super().__init__(_freeze(plain, {}), allocates=True)
+        super().__init__(_freeze(plain, {}), allocates=True, checked=True)
         self.key  # noqa: B018  (hashes the attributes of modules while they are as frozen)
 
     def check(self, *argument_types: types.Type) -> types.Type:
@@ -180,7 +183,7 @@ def _freeze(function: FunctionType, done: dict[int, FunctionType]) -> FunctionTy
         if isinstance(plain, FunctionType):
             package = (plain.__module__ or "").partition(".")[0]
             if package not in ("numpy", "numba", "scipy", "fastprox"):
-                return _Helper(_freeze(plain, done), allocates=True)
+                return _Helper(_freeze(plain, done), allocates=True, checked=True)
         return value.copy() if hasattr(value, "__array_interface__") else value
 
     return _rebind(function, convert, done)
