@@ -6,14 +6,23 @@ The two files in data/ were drawn from the course's random seeds.
 
 from __future__ import annotations
 
+import functools
 from importlib import resources
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from fastprox import losses, models
+from fastprox.autodiff import Model
 from fastprox.native import Array
+from fastprox.problem import Problem
+from fastprox.smooth.model_fit import ModelFit
 from fastprox.svm import DualSVM
 
 SIGMA, LAMBDA = 0.5, 0.001
+NETWORK_WIDTHS = (1, 30, 30, 30, 30, 30, 1)
+#: Where fitted curves are drawn.
+PLOT_GRID = np.linspace(-2, 2, 161)
 #: The curve's polynomial, constant first.
 QUINTIC = (
     0.7695630341382449,
@@ -53,3 +62,58 @@ def curve_data() -> tuple[Array, Array]:
     """The 2000 points on `QUINTIC` that Tasks 3 to 6 fit."""
     table = _table("curve.csv")
     return table[:, 0].copy(), table[:, 1].copy()
+
+
+class CurveFit:
+    """A fit of the curve: by a polynomial of this order or, with None, by the network."""
+
+    def __init__(self, order: int | None, dtype: DTypeLike = np.float64) -> None:
+        self.order, self._dtype = order, dtype
+        self._x, self._y = curve_data()
+        self._model = self._new_model(seed=0)
+        x, y = self._x.astype(dtype), self._y.astype(dtype)
+        self.problem = Problem(ModelFit(self._model, x, y, losses.Squared()))
+
+    def _new_model(self, seed: int) -> Model:
+        if self.order:
+            return models.polynomial(self.order, seed=seed, dtype=self._dtype)
+        return models.mlp(NETWORK_WIDTHS, "leaky_relu", seed=seed, dtype=self._dtype)
+
+    def start(self, seed: int) -> Array:
+        """Glorot-uniform weights and zero biases."""
+        return self._new_model(seed).start
+
+    def predict(self, parameters: Array, x: Array) -> Array:
+        return self._model.predict(x.astype(self._dtype), parameters)
+
+    def distance(self, parameters: Array) -> float:
+        """To a polynomial's solution. The network has no one solution, and gives NaN."""
+        return float(np.linalg.norm(parameters - self.solution)) if self.order else np.nan
+
+    # A polynomial fit is linear least squares, which gives the rest without any run.
+
+    @functools.cached_property
+    def _features(self) -> Array:
+        return self._x[:, None] ** np.r_[1 : (self.order or 0) + 1, 0]
+
+    @functools.cached_property
+    def solution(self) -> Array:
+        return np.linalg.lstsq(self._features, self._y)[0]
+
+    @property
+    def _curvatures(self) -> Array:
+        return np.linalg.eigvalsh(2 * self._features.T @ self._features / len(self._x))
+
+    @property
+    def lipschitz(self) -> float:
+        return float(self._curvatures[-1])
+
+    @property
+    def mu(self) -> float:
+        return float(self._curvatures[0])
+
+    @property
+    def gradient_noise(self) -> float:
+        """The root mean square of the samples' gradients at the solution."""
+        gradients = 2 * (self._features @ self.solution - self._y)[:, None] * self._features
+        return float(np.linalg.norm(gradients) / np.sqrt(len(gradients)))
