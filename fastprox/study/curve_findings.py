@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastprox.study.readings import Runs
-from fastprox.study.wording import duration, number, relative
+from fastprox.study.wording import duration, listed, number, relative
 
 _NEAR_ROUNDING = 1e4  # an error within this many rounding errors is at the precision's limit
 
@@ -29,16 +29,21 @@ def _table(runs: dict[str, Runs], *columns: tuple[int, str]) -> list[list[str]]:
             else run.spread(epoch, measure)
         )
 
+    def broken(text: str) -> str:
+        return text.replace(" (", "\n(") if len(text) > 30 else text
+
     head = ["", *(f"{names[measure]}, {epoch} epochs" for epoch, measure in columns)]
-    return [head] + [[label, *(cell(run, *c) for c in columns)] for label, run in runs.items()]
+    return [head] + [
+        [label, *(broken(cell(run, *c)) for c in columns)] for label, run in runs.items()
+    ]
 
 
 def _closer(distance: float, other: float) -> str:
-    return relative(distance, other, "closer", "further away", "about as close")
+    return relative(distance, other, "closer than", "further away than", "about as close as")
 
 
 def _lower(loss: float, other: float) -> str:
-    return relative(loss, other, "lower", "higher", "about the same")
+    return relative(loss, other, "lower than", "higher than", "about the same as")
 
 
 def gradient_descent(results: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +85,7 @@ def decaying_steps(results: dict[str, Any]) -> dict[str, Any]:
     return {
         "table": _table(runs, (100, "distance"), (200, "distance"), (200, "loss")),
         "first": [run.spread(100) for run in (fast, slow)],
-        "second": [number(run.median(200)) for run in (fast, slow)],
+        "second": [number(run.median(200), 3) for run in (fast, slow)],
         "change": [
             f"{100 * (run.median(200) / run.median(100) - 1):+.0f}%".replace("-", "\N{MINUS SIGN}")
             for run in (fast, slow)
@@ -147,7 +152,7 @@ def adam_and_batches(results: dict[str, Any]) -> dict[str, Any]:
     time = {label: run.median(100, "seconds") for label, run in runs.items()}
     return {
         "table": _table(runs, (10, "loss"), (100, "loss"), (100, "seconds")),
-        "best": min(loss, key=loss.__getitem__),
+        "order": listed([f"{number(loss[k])} ({k})" for k in sorted(loss, key=loss.__getitem__)]),
         "adam": _lower(loss["Adam"], loss["SG"]),
         "adam_batched": _lower(loss["Adam, batch 32"], loss["SG, batch 32"]),
         "batch_time": relative(

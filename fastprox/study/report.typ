@@ -107,13 +107,13 @@ method for the constants that it needs gives #svm.by_total.
 #svm.gradient_time for PG and #svm.coordinate_time for CG 1/Q_ii. An epoch takes between
 #svm.epoch_time.at(0) and #svm.epoch_time.at(1), and the order by time
 #either(svm.like_epochs)[is exactly][is not exactly] the order by epochs. Epochs do not tell the whole
-cost either. Our kernels keep the gradient $Q nu$ and add only the rows of $Q$ whose coordinates moved,
-which gives the same iterates while reading #svm.row_share.at(0) to #svm.row_share.at(1) of the rows
-that the epochs would suggest. A full step also adds many rows in one pass, on several cores, where CG
-must take them one at a time.
+cost either. Our kernels keep the gradient $Q nu$ and add only the rows of $Q$ whose coordinates moved.
+PG and APG also skip the columns of coordinates that provably stay at their bounds. The iterates are
+the same, but the methods read only #svm.row_share.at(0) to #svm.row_share.at(1) of the entries that
+their epochs would suggest.
 
 #picture("task2-svm-rows")[
-  The rows of $Q$ that each method really reads: in total, and in an epoch (one seed, smoothed).
+  The rows of $Q$ that each method really reads, with part of a row counted as a fraction: in total, and in an epoch (one seed, smoothed).
 ]
 
 #let fair = part("task2-fairness")
@@ -163,7 +163,7 @@ needs #cubic.own $1 \/ max Q_(i i)$.
       == The same race: #race.title
       With $N =$ #race.size, an RBF kernel and $lambda =$ #race.lambda, we have $L =$ #race.lipschitz
       and $mu =$ #race.mu#either(race.mu == "0")[ to rounding, so sequence (4) does not apply][]. To
-      $10^(-6)$, with set-up, the order is #race.by_time; #race.winner. Methods that are not listed
+      $10^(-6)$, with set-up, the order is #race.by_time\; #race.winner. Methods that are not listed
       did not get there within their time cap.
       #picture(name)[#race.title.]
       #race-table(race)
@@ -195,14 +195,14 @@ Tasks 3 and 4 run in float64, so that rounding plays no part in them.
 #t3.distance.at(0).
 
 #ask[Does running longer help?] #either(t3.longer_helps)[Yes][No]. Resumed to $200 N$, the last 50
-epochs are #t3.longer compared with those around $50 N$. A parabola cannot fit the data, so at the
+epochs are #t3.longer those around $50 N$. A parabola cannot fit the data, so at the
 solution the samples' gradients cancel but are not zero: their root mean square is #t3.noise. Each
 step throws the iterate off again, and it wanders in a cloud around the solution.
 
 #ask[How close on average?] The mean distance, over all seeds and from $50 N$ on, is #t3.mean.at(0).
 
 #ask[How does the step affect it?] With $gamma = 0.0001$ the distance is #t3.distance.at(1) after
-$50 N$, and #t3.mean.at(1) on average: #t3.shorter for a step 100 times shorter. So the cloud's radius
+$50 N$, and #t3.mean.at(1) on average: #t3.shorter with a step 100 times longer. So the cloud's radius
 grows as $gamma^(#t3.exponent)$, where theory gives $sqrt(gamma)$. The price is a slower approach: the
 median comes within twice its final level by epoch #t3.arrival.at(1), against epoch
 #t3.arrival.at(0).
@@ -220,7 +220,7 @@ is #t4.first.at(0).
 
 #ask[Which $beta$ performs best?] $beta =$ #t4.best. With $beta = 0.01$ the distance is
 #t4.first.at(1) after $100 N$ and #t4.second.at(1) after $200 N$, a change of #t4.change.at(1). That is
-#t4.slower compared with $beta = 0.1$.
+#t4.slower with $beta = 0.1$.
 
 #ask[What are the risks of too small or too large a decay?] Too small a decay leaves the noise of
 Task 3, which is the case $beta = 0$: the distance stays near #t3.mean.at(0) until the step has
@@ -244,7 +244,7 @@ Convergence is guaranteed for both, but the guarantee says nothing of its speed.
     #either(run.stalled)[
       So there it has: the updates have become too small to change the parameters.
     ][
-      So there it has not at $100 N$: the second half of the run ends #run.further.
+      So there it has not at $100 N$: the run ends #run.further it is halfway.
     ]
   ]
 }
@@ -256,7 +256,7 @@ directions.
 
 #ask[Why is that comparison fair?] An iteration of GD evaluates the gradients of all $N$ samples, and
 one of SG evaluates one. So both runs evaluate $100 N$ sample gradients: 100 epochs. In real time SG
-took #t5.times.at(0) and GD #t5.times.at(1); GD can work on many samples at once, while each step of
+took #t5.times.at(0) and GD #t5.times.at(1)\; GD can work on many samples at once, while each step of
 SG waits for the last.
 
 #picture("task5-exact-model")[SG and GD on the order-5 model. The fits are those of the median seed.]
@@ -274,11 +274,11 @@ iterations#either(t6.diverged > 0)[; #t6.diverged of the runs overflowed][].
 #either(t6.converges)[][The step is too long for the curvature that it meets.]
 
 #ask[How does SG's fit compare?] After $100 N$ iterations with $gamma = 0.001$ the mean loss is
-#t6.sg.at(0), which is #t6.versus compared with GD's for the same number of sample gradients.
+#t6.sg.at(0), which is #t6.versus GD's for the same number of sample gradients.
 
 #ask[Does the loss improve with $100 N$ more?] #either(t6.improves)[Yes][Not clearly]. It ends at
 #t6.sg.at(1). Single readings are noisy; over the last 20 epochs of each half, the second half's loss
-is #t6.longer.
+is #t6.longer the first's.
 
 #ask[What sets these models apart from the order-2 model?] They can represent the function that made
 the data: the order-5 model exactly, and the network nearly. Then one set of parameters minimises
@@ -293,19 +293,19 @@ gradients is #t5.noise for order 5, against #t3.noise for order 2.
 #let batches = part("remark-shuffling")
 = Adam, batch size and shuffling
 
-#ask[Adam.] On the network, with every step at 0.001, the lowest loss over epochs 80 to 100 is that of
-"#adam.best". Compared with SG's, Adam's loss is #adam.adam with single samples, and
-#adam.adam_batched with batches of 32. Adam updates two moments for every parameter at each step, a
+#ask[Adam.] On the network, with every step at 0.001, the median loss over epochs 80 to 100 is, from
+the lowest, #adam.order. So Adam's loss is #adam.adam SG's with single samples, and
+#adam.adam_batched SG's with batches of 32. Adam updates two moments for every parameter at each step, a
 cost that a batch shares: its epochs are #adam.batch_time with batches of 32.
 
 #picture("remark-adam")[SG and Adam on the network.]
 #results(adam.table)[SG and Adam on the network.]
 
 #ask[Batch size and shuffling.] On the order-2 model with $gamma = 0.001$, noise sets the final
-accuracy. Batches of 20 end #batches.batch compared with single samples, where theory gives
+accuracy. Batches of 20 end #batches.batch single samples, where theory gives
 $sqrt(20) approx 4.5$; they also make 20 times fewer steps in an epoch. Sampling without replacement
-lets the errors of one epoch cancel. Measured at the ends of epochs, it is #batches.shuffle.at(0) with
-single samples, and #batches.shuffle.at(1) with batches of 20.
+lets the errors of one epoch cancel. Measured at the ends of epochs, it is #batches.shuffle.at(0)
+independent sampling with single samples, and #batches.shuffle.at(1) that with batches of 20.
 
 #picture("remark-shuffling", width: 68%)[Batches and shuffling on the order-2 model.]
 #results(batches.table)[Batches and shuffling on the order-2 model.]
@@ -315,7 +315,7 @@ single samples, and #batches.shuffle.at(1) with batches of 20.
 
 Tasks 3 and 4 had to choose between a noise floor and a step that dies. SAGA and SVRG subtract from
 each sample's gradient an earlier gradient of the same sample, and add the mean of those. The estimate
-stays unbiased, and its variance vanishes at the solution. With Task 3's constant step of 0.01, after
+stays unbiased, and its variance vanishes at the solution. With Task 3’s constant step of 0.01, after
 50 epochs SG is at a distance of #cure.distance.SG, SAGA at #cure.distance.SAGA and SVRG at
 #cure.distance.SVRG. #either(cure.cured)[The floor is gone.][In this run that did not remove the
 floor.] SAGA pays with a table of one gradient for each sample, and SVRG with regular full gradients,

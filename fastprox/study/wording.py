@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_MINUS, _TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
+_MINUS, _TIMES = "\N{MINUS SIGN}", "\xa0\N{MULTIPLICATION SIGN}\xa0"
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -21,7 +21,7 @@ def number(value: float, digits: int = 2) -> str:
     else:
         power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
         mantissa = mantissa.rstrip("0").rstrip(".") if "." in mantissa else mantissa
-        text = power if mantissa == "1" else f"{mantissa} {_TIMES} {power}"
+        text = power if mantissa == "1" else f"{mantissa}{_TIMES}{power}"
     return text.replace("-", _MINUS)
 
 
