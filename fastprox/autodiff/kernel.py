@@ -16,6 +16,7 @@ from fastprox.native.emitter import (
     advanced,
     float_type,
     loop,
+    prefetch,
     private_function,
 )
 from fastprox.native.simd import call_llvm
@@ -128,13 +129,10 @@ class _RoutineWriter:
 
     def _prefetch(self, position: Any) -> None:
         """Start to fetch a later sample's row, which no processor could foresee."""
-        builder, flag = self.builder, ir.IntType(32)
         row = self._row("x", self._sample(position))
-        kind = ir.FunctionType(ir.VoidType(), [row.type, flag, flag, flag])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         entries = range(0, self.sizes["x"], _CACHE_LINE // self.plan.data_itemsize)
         for entry in entries[:_PREFETCH_LINES]:
-            builder.call(prefetch, [advanced(builder, row, entry), flag(0), flag(3), flag(1)])
+            prefetch(self.builder, advanced(self.builder, row, entry))
 
     def _one_sample(self, position: Any, _: Values) -> None:
         builder, single, sample = self.builder, self.single, self._listed(position)

@@ -27,6 +27,8 @@ class Nest(NamedTuple):
     axis: int | None
     #: For each pointer, whether what is written through it is needed afterwards.
     lasting: tuple[bool, ...]
+    #: Whether blocks of rows run last to first.
+    backwards: bool
 
     def emit(self, e: Emitter, pointers: list[Any], table: Any) -> None:
         _NestWriter(self, e, pointers, table).write()
@@ -139,9 +141,13 @@ class _NestWriter:
         def block(index: Any, sums: Values, offsets: range = range(0, length, step)) -> Values:
             return self._sweep(axes[1:], spans | {axis: _Span(index, offsets)}, sums, body)
 
+        def mirrored(index: Any, sums: Values) -> Values:
+            return block(self.builder.sub(WORD(done - length), index), sums)
+
         if extent >= 2 * length:
             done = extent // length * length
-            sums = loop(self.builder, done, length, block, sums)
+            backwards = self.nest.backwards and axis != self.axis
+            sums = loop(self.builder, done, length, mirrored if backwards else block, sums)
         for start in range(done, extent, length):
             sums = block(None, sums, range(start, min(start + length, extent), step))
         return sums
@@ -187,7 +193,7 @@ class _NestWriter:
                 out, combine = statement.out, RULES[statement.combine].emit
                 value = self._evaluate(statement.value, spans, point, known)
                 reduces = bool(statement.reduced_axes())
-                # Lanes past the end must not reach a sum across lanes, or padding that is kept zero.
+                # Excess lanes must not reach a sum across lanes, or padding that is kept zero.
                 exposed = self.axis in self.inner if reduces else out.beyond == "zero"
                 if exposed and not self._is_zero_past_end(statement):
                     value = self.e.first_lanes(valid, value, IDENTITIES[statement.combine])

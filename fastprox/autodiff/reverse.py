@@ -98,7 +98,7 @@ def _adjoint(ref: Ref) -> Ref:
 
 
 def _times(adjoint: Any, partial: Any) -> Any:
-    """adjoint * partial, simplified so that masks select and constants stay off the critical path."""
+    """adjoint * partial, arranged so that masks select and constants are applied early."""
     if partial in (0.0, 1.0, -1.0):
         return {0.0: 0.0, 1.0: adjoint, -1.0: neg(adjoint)}[partial]
     if adjoint == 1.0:

@@ -14,6 +14,8 @@ from fastprox.autodiff.rules import cost
 _MOST_FUSED = 64  # statements; LLVM's time grows faster than a function's length
 _MOST_SCALAR_WORK = 6  # below this, summing a vector's lanes takes longer than it saves
 _MOST_STACKED, _LONGEST_STACKED = 256, 48
+_CACHED_ENTRIES = 8192  # a larger matrix does not fit the fastest cache
+_PANEL, _TILE_PANEL, _MOST_PANELS = 32, 128, 16
 _OUTSIDE = ("parameter", "gradient", "constant")
 
 
@@ -62,7 +64,7 @@ def _can_share_loops(earlier: Statement, later: Statement) -> bool:
             if out.lookup is not None or place.lookup is not None:
                 return False
             if writer.reduced_axes():  # its result exists only after the loops
-                safe = position == 0 and bool(other.reduced_axes())
+                safe = position == 0 and other.reduced_axes() == (0,) and len(other.extents) == 1
             else:
                 safe = place == out
             if not (safe or _are_apart(place, out, writer.extents)):
@@ -120,11 +122,32 @@ def _operand_to_transpose(statement: Statement, lanes: int) -> Access | None:
     return moving[0] if fits and extents[1 - along] >= SHORTEST_VECTOR else None
 
 
+def _in_panels(statement: Statement, tile: int) -> list[Statement]:
+    """A product with a large matrix, cut along its sum into parts that stay in the cache."""
+    reduced, extents = statement.reduced_axes(), statement.extents
+    if len(extents) != 2 + bool(tile) or reduced not in ((0,), (1,)):
+        return [statement]
+    (axis,) = reduced
+    if not any(map(_is_large, statement.reads())) or (not tile and _vector_axis(statement) == axis):
+        return [statement]
+    length = max(_TILE_PANEL if tile else _PANEL, math.ceil(extents[axis] / _MOST_PANELS))
+
+    def panel(start: int) -> Statement:
+        part = statement.mapped(lambda a: a._replace(offset=a.offset + start * a.strides[axis]))
+        own = (*extents[:axis], min(length, extents[axis] - start), *extents[axis + 1 :])
+        return part._replace(extents=own, fresh=statement.fresh and start == 0)
+
+    return [panel(start) for start in range(0, extents[axis], length)]
+
+
+def _is_large(access: Access) -> bool:
+    return not access.buffer.per_sample and access.buffer.size > _CACHED_ENTRIES
+
+
 def _steps(statements: list[Statement], layout: Layout, tile: int) -> list[Any]:
     """`_Group`s, and triples of a `Transposition`, its source and its result."""
     steps: list[Any] = []
-    for statement in statements:
-        statement = _in_memory(statement, layout, tile)
+    for statement in (p for s in statements for p in _in_panels(_in_memory(s, layout, tile), tile)):
         if tile and (source := _operand_to_transpose(statement, layout.lanes)):
             along = statement.out.strides.index(1)
             count = statement.extents[along]
@@ -233,4 +256,6 @@ def _nest(group: _Group, firsts: dict[Buffer, Access], lasting: set[Buffer]) -> 
         return a._replace(buffer=slots[a.buffer], offset=a.offset - firsts[a.buffer].offset)
 
     statements = tuple(statement.mapped(relative) for statement in group.statements)
-    return Nest(statements, group.axis, tuple(buffer in lasting for buffer in firsts))
+    # The rows of a large matrix that the forward pass read last are still in the cache.
+    backwards = len(group.extents) == 2 and any(_is_large(s.out) for s in group.statements)
+    return Nest(statements, group.axis, tuple(b in lasting for b in firsts), backwards)

@@ -34,7 +34,7 @@ class View:
         return self.index.shape
 
     def ref(self, shape: tuple[int, ...]) -> Ref:
-        """This view's entry in loops over `shape`, to which it broadcasts, less those of length 1."""
+        """Its entry in the loops over a `shape` that it broadcasts to, but those of length 1."""
         own = zip(self.shape, self.index.strides, strict=True)
         strides = [0] * (len(shape) - len(self.shape))
         strides += [step // self.index.itemsize if n > 1 else 0 for n, step in own]
@@ -99,7 +99,7 @@ class Trace:
         combine: str = "add",
         role: Role = "temporary",
     ) -> Any:
-        """A function of `rules` on broadcast arguments, reduced `over` axes, which keep length 1."""
+        """A rule on broadcast arguments, reduced `over` axes, which are kept with length 1."""
         shape = np.broadcast_shapes(*map(shape_of, arguments))
         operands = [self._operand(argument) for argument in arguments]
         kept = tuple(1 if axis in over else extent for axis, extent in enumerate(shape))

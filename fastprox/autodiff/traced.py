@@ -1,4 +1,4 @@
-"""The stand-in for an array, which NumPy's functions and Python's operators hand on to the trace."""
+"""The stand-in for an array, which hands NumPy's functions and Python's operators to the trace."""
 
 from __future__ import annotations
 

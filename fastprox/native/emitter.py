@@ -199,6 +199,13 @@ def advanced(builder: Any, pointer: Any, count: Any) -> Any:
     return builder.gep(pointer, [count])
 
 
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Start to bring the line at any address, valid or not, into the fastest cache."""
+    kind = ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), _LANE, _LANE, _LANE])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, kind.args[0]), _LANE(0), _LANE(3), _LANE(1)])
+
+
 def loop(
     builder: Any,
     stop: Any,
