@@ -7,6 +7,8 @@ from fastprox.comparison.entrants import grid
 from fastprox.comparison.race import compare
 from fastprox.comparison.reference import Reference, find_reference
 from fastprox.comparison.results import Comparison
+from fastprox.comparison.sweep_results import Sweep
+from fastprox.comparison.sweeping import sweep
 from fastprox.comparison.table import Table
 
 __all__ = [
@@ -15,9 +17,11 @@ __all__ = [
     "Curve",
     "Outcome",
     "Reference",
+    "Sweep",
     "Table",
     "compare",
     "find_reference",
     "grid",
+    "sweep",
     "time_to_accuracy",
 ]

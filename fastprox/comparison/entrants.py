@@ -99,10 +99,9 @@ def grid(
     for values in itertools.product(*varied.values()):
         choice = dict(zip(varied, values, strict=True))
         entrant = _checked(make(**settings | choice), "what grid makes")
-        for digits in (3, 17):
+        for form in (".3g", ""):
             shown = (
-                f"{k}={v:.{digits}g}" if isinstance(v, float) else f"{k}={v}"
-                for k, v in choice.items()
+                f"{k}={v:{form}}" if isinstance(v, float) else f"{k}={v}" for k, v in choice.items()
             )
             name = " ".join([label or short_name(entrant), *shown])
             if name not in entrants:

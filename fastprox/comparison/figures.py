@@ -50,6 +50,12 @@ def root_figure(ax: Axes) -> Figure:
     return figure.figure  # a subfigure's is the whole figure, and so is a figure's own
 
 
+def band_key(count: int) -> Legend:
+    """The legend's entry for the band around the median of this many runs."""
+    patch = Patch(color="grey", alpha=0.3, linewidth=0)
+    return {f"{band_name(count)} of {count} runs, around the median": patch}
+
+
 def plot_comparison(
     comparison: Comparison, x: str | None, y: str | None, ax: Axes | None, **options: Any
 ) -> Figure:
@@ -147,8 +153,7 @@ def _draw(
         entries[f"{label} (diverged)" if diverged else label] = line
         if (low < high).any():
             ax.fill_between(cost, low, high, color=style["color"], alpha=0.2, linewidth=0)
-            runs = f"{band_name(len(curves))} of {len(curves)} runs"
-            keys[f"{runs}, around the median"] = Patch(color="grey", alpha=0.3, linewidth=0)
+            keys |= band_key(len(curves))
         bound = guarantee(curves[0], comparison.problem, y) if theory else None
         if bound is not None:
             ax.plot(curves[0].cost(x), bound, ":", color=style["color"], linewidth=1.1)

@@ -18,6 +18,7 @@ from fastprox.native import Array
 
 #: The most points that one curve may hold.
 MOST_POINTS = 1_000_000
+DEFAULT_MAX_TIME = 10.0
 DEFAULT_RESOLUTION = 0.03
 DEFAULT_TOL = {np.dtype(np.float64): 1e-6, np.dtype(np.float32): 1e-3}
 
@@ -47,7 +48,7 @@ class Protocol:
         cls,
         dtype: np.dtype[Any],
         tol: float | None = None,
-        max_time: float = 10.0,
+        max_time: float = DEFAULT_MAX_TIME,
         max_epochs: float | None = None,
         max_iterations: int | None = None,
         record: Any = DEFAULT_RESOLUTION,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from fastprox.comparison.curve import Curve, Outcome
 from fastprox.comparison.entrants import Entrant, Entrants, labelled, seed_list
 from fastprox.comparison.environment import environment
 from fastprox.comparison.judge import Judge, Metric
-from fastprox.comparison.protocol import DEFAULT_RESOLUTION, Protocol
+from fastprox.comparison.protocol import DEFAULT_MAX_TIME, DEFAULT_RESOLUTION, Protocol
 from fastprox.comparison.reference import Reference
 from fastprox.comparison.results import Comparison
 from fastprox.comparison.runner import Runner
@@ -22,7 +23,6 @@ from fastprox.problem import Problem
 from fastprox.result import ConvergenceWarning
 from fastprox.run import check_problem
 
-DEFAULT_MAX_TIME = 10.0
 _LEAST_REFERENCE_TIME = 30.0
 
 
@@ -66,13 +66,13 @@ def compare(
         warnings.warn(note, ConvergenceWarning, stacklevel=2)
     runner = Runner(judge)
     curves: dict[str, list[Curve]] = {label: [] for label in entrants}
-    with progress_bar(len(entrants) * len(chosen_seeds), progress) as tick:
+    with progress_bar(len(entrants) * len(chosen_seeds), progress) as bar:
         for turn, seed in enumerate(chosen_seeds):
             for label in running_order(entrants, turn):
                 if not curves[label] or _worth_another_run(curves[label][-1], repeat):
                     curve = runner.record(label, entrants[label], protocols[label], seed)
                     curves[label].append(curve)
-                tick(1)
+                bar.update(1)
     comparison.curves = [curve for group in curves.values() for curve in group]
     comparison.environment = environment()
     return comparison
@@ -126,13 +126,10 @@ def empty_comparison(
     )
 
 
-@contextlib.contextmanager
-def progress_bar(total: int, shown: bool) -> Iterator[Callable[[int], object]]:
-    """A function that counts finished runs, on a bar if `shown`."""
+def progress_bar(total: int, shown: bool) -> Any:
+    """A bar that counts runs, or a stand-in that spares the slow import."""
     if not shown:
-        yield lambda count: None
-        return
-    from tqdm.auto import tqdm  # slow to import
+        return contextlib.nullcontext(SimpleNamespace(n=0, total=total, update=lambda count: None))
+    from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit="run", leave=False) as bar:
-        yield bar.update
+    return tqdm(total=total, unit="run", leave=False)

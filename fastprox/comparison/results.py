@@ -66,7 +66,8 @@ class Comparison:
         coarser = [level for level in _USUAL_LEVELS if level > 30 * self.tol]
         return [*coarser, self.tol] if self.tol else coarser
 
-    def _level(self, level: float | None) -> float:
+    def checked_level(self, level: float | None) -> float:
+        """`level`, or the finest of `levels`."""
         return self.levels[-1] if level is None else checks.number(level, "level")
 
     def checked_cost(self, cost: str) -> str:
@@ -78,7 +79,9 @@ class Comparison:
         self, label: str, level: float | None = None, cost: str = "seconds", rule: str = "stays"
     ) -> Spread:
         """The median, low and high of what `level` cost a method: infinite if not reached."""
-        return statistics.spread(self[label], self._level(level), self.checked_cost(cost), rule)
+        return statistics.spread(
+            self[label], self.checked_level(level), self.checked_cost(cost), rule
+        )
 
     def speed_up(
         self,
@@ -89,7 +92,7 @@ class Comparison:
         rule: str = "stays",
     ) -> SpeedUp:
         """How many times cheaper `label` is than `baseline`, with a 95% interval."""
-        level, cost = self._level(level), self.checked_cost(cost)
+        level, cost = self.checked_level(level), self.checked_cost(cost)
         return statistics.speed_up(self[label], self[baseline], level, cost, rule)
 
     def ranking(
@@ -126,7 +129,7 @@ class Comparison:
         if baseline is None:
             reached = self.ranking(level, cost, rule) or self.labels
             baseline = min(reached, key=self.labels.index)
-        return summary.speed_up_table(self, baseline, self._level(level), cost, rule)
+        return summary.speed_up_table(self, baseline, self.checked_level(level), cost, rule)
 
     def __repr__(self) -> str:
         return repr(self.table()) if self.curves else "Comparison with no curves"
@@ -154,6 +157,24 @@ class Comparison:
 
         options = {"methods": methods, "theory": theory, "log_x": log_x, "legend": legend}
         return figures.plot_comparison(self, x, y, ax, **options)
+
+    def plot_sensitivity(
+        self,
+        setting: str = "step",
+        level: float | None = None,
+        cost: str = "epochs",
+        rule: str = "stays",
+        *,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw the cost against a setting, with a line for the methods that differ in that alone.
+
+        The `cost` "error" draws the last error instead, which suits runs with a fixed budget.
+        """
+        from fastprox.comparison import overviews
+
+        cost = cost if cost == "error" else self.checked_cost(cost)
+        return overviews.plot_sensitivity(self, setting, self.checked_level(level), cost, rule, ax)
 
     def to_pdf(self, path: PathLike) -> None:
         """Typeset the tables, the figures and the conditions of the race."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastprox.comparison.curve import Curve, Outcome
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 COST_NAMES = {"total_seconds": "seconds with set-up", "rows_read": "rows read"}
 _COLUMNS = ("iterations", "epochs", "seconds", "total_seconds")
+_SHARED = "* Timed beside other work."
 _RULE_WORDS = {"stays": "stays at or below", "first": "first falls to"}
 
 
@@ -95,13 +96,30 @@ def cost_table(comparison: Comparison, levels: Sequence[float], rule: str) -> Ta
         for level in levels:
             records.append(record := cost_record(label, curves, level, rule))
             rows.append([label, level_text(level), *cost_cells(record, curves)])
-    runs = max(record["runs"] for record in records)
-    metric = METRICS.get(comparison.metric, comparison.metric)
-    caption = f"Cost until the {metric} {_RULE_WORDS[rule]} each level"
-    caption += f": median ({band_name(runs)}) of {runs} runs." if runs > 1 else "."
+    caption = _caption(METRICS.get(comparison.metric, comparison.metric), rule, records)
     notes = [*_verdict(comparison, min(levels), rule), *mishaps(comparison), *_terms(comparison)]
-    title = f"{comparison.title}. " if comparison.title else ""
-    return Table(["method", "level", *COST_HEADER], rows, records, title + caption, notes)
+    return Table(["method", "level", *COST_HEADER], rows, records, caption, notes)
+
+
+def sweep_table(sweep: Mapping[str, Comparison], level: float | None, rule: str) -> Table:
+    rows, records, notes, metrics = [], [], [], set()
+    for problem, comparison in sweep.items():
+        goal = comparison.checked_level(level)
+        metrics.add(METRICS.get(comparison.metric, comparison.metric))
+        for label, curves in comparison.by_label().items():
+            record = cost_record(label, curves, goal, rule)
+            records.append({"problem": problem, "metric": comparison.metric} | record)
+            rows.append([problem, label, level_text(goal), *cost_cells(record, curves)])
+        notes += [f"{problem}: {note}" for note in mishaps(comparison)]
+    notes += [_SHARED] * any(record["shared"] for record in records)
+    caption = _caption(" or ".join(sorted(metrics)), rule, records)
+    return Table(["problem", "method", "level", *COST_HEADER], rows, records, caption, notes)
+
+
+def _caption(metric: str, rule: str, records: Sequence[dict[str, Any]]) -> str:
+    runs = max((record["runs"] for record in records), default=0)
+    summed_up = f": median ({band_name(runs)}) of {runs} runs" if runs > 1 else ""
+    return f"Cost until the {metric} {_RULE_WORDS[rule]} each level{summed_up}."
 
 
 def speed_up_table(
@@ -139,7 +157,9 @@ def _verdict(comparison: Comparison, level: float, rule: str) -> Iterator[str]:
             if label != ranked[0]
             and comparison.speed_up(ranked[0], label, level, rule=rule).low <= 1
         ]
-        yield f"No winner {goal}: these runs do not separate {ranked[0]} from {', '.join(rivals)}."
+        more = f" and {len(rivals) - 3} more" if len(rivals) > 3 else ""
+        named = ", ".join(rivals[:3]) + more
+        yield f"No winner {goal}: these runs do not separate {ranked[0]} from {named}."
     elif len(ranked) == 1:
         yield f"Only {ranked[0]} reached {level_text(level)}."
     else:
@@ -164,16 +184,17 @@ def mishaps(comparison: Comparison) -> Iterator[str]:
         yield f"{label}: {outcome}{share}. {detail}".rstrip()
     yield from comparison.notes
     if comparison.metric == "objective":
-        least = min(curve.error.min(initial=0.0) for curve in comparison.curves)
+        least = min((curve.error.min(initial=0.0) for curve in comparison.curves), default=0.0)
         if least < -max(comparison.tol / 10, 1e-12):
             yield f"A run went {-least:.1e} below the reference, which is therefore no minimum."
-    if any(curve.shared for curve in comparison.curves):
-        yield "* Timed beside other work."
-    if len({(curve.host, curve.threads.get("fastprox")) for curve in comparison.curves}) > 1:
-        yield "The runs were timed on more than one host, or with different numbers of threads."
+    places = {(c.seed, c.host, c.threads.get("fastprox")) for c in comparison.curves}
+    if len(places) > len({curve.seed for curve in comparison.curves}):
+        yield "One seed's runs were timed on different hosts, or with different numbers of threads."
 
 
 def _terms(comparison: Comparison) -> Iterator[str]:
+    if any(curve.shared for curve in comparison.curves):
+        yield _SHARED
     compiling = sum(curve.compile_seconds for curve in comparison.curves)
     yield f"Recorded {comparison.resolution}. Compiling took {compiling:.2g} s, which is left out."
     reference = comparison.reference

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import fastprox as fp
+from tests.comparison.cases import halving
+from tests.helpers import run_python
 
 
 class Fixture:
@@ -15,11 +17,6 @@ class Fixture:
     def __call__(self, function):
         self.answers.append(function())
         return self.answers[-1]
-
-
-def halving():
-    """PG at step 1/2 halves the distance to the solution, which is 1, at each iteration."""
-    return fp.Problem(fp.Quadratic(np.eye(2), -np.ones(2)))
 
 
 @pytest.mark.parametrize(
@@ -40,3 +37,21 @@ def test_a_method_that_falls_short_fails_the_test_untimed():
     with pytest.raises(AssertionError, match="did not reach 1e-06: out of budget"):
         fp.time_to_accuracy(fixture, halving(), fp.ProximalGradient(0.5), max_epochs=5)
     assert not fixture.answers
+
+
+def test_benchmark_compare_works_in_a_users_project(tmp_path):
+    (tmp_path / "test_speed.py").write_text(
+        "import fastprox as fp\n"
+        "from tests.comparison.cases import halving\n"
+        "def test_pg(benchmark):\n"
+        "    fp.time_to_accuracy(benchmark, halving(), fp.ProximalGradient(0.5), rounds=3)\n"
+    )
+    code = """
+        import pytest
+        assert pytest.main(["-q", "--benchmark-save=first"]) == 0
+        assert pytest.main(["-q", "--benchmark-compare=0001"]) == 0
+    """
+    assert "test_pg (0001_first)" in run_python(code, cwd=tmp_path)
+    (saved,) = tmp_path.glob(".benchmarks/*/*.json")
+    info = json.loads(saved.read_text())["benchmarks"][0]["extra_info"]
+    assert info["curve"]["error"][1] == pytest.approx(0.5)
