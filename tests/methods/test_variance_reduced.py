@@ -12,7 +12,7 @@ import fastprox as fp
 from fastprox import losses
 from fastprox.methods.variance_reduced import base
 from fastprox.native import Sampler
-from fastprox.smooth.linear.lazy import LazySamples
+from fastprox.smooth.linear.lazy import LazySamples, ScaledSamples
 
 N, D, CLASSES = 30, 11, 3
 rng = np.random.default_rng(0)
@@ -38,6 +38,7 @@ PENALTIES = {
     "l2": (0.0, 0.3),
     "elastic net": (0.01, 0.2),
     "huge l2": (0.01, 1e4),
+    "huge l2 alone": (0.0, 30.0),
     "weighted l1": (PER_FEATURE, 0.2),
     "weighted l2": (0.01, 5 * PER_FEATURE),
 }
@@ -119,7 +120,7 @@ def assert_follows_the_formula(method, problem, gradient, prox, iterations=600):
 def test_lazy_steps_follow_the_formula(method, penalty):
     case = linear_problem("sparse", "squared", penalty, intercept=len(penalty) % 2 == 0)
     run = assert_follows_the_formula(METHODS[method], *case, iterations=200)
-    assert isinstance(run.state.samples, LazySamples) or penalty == "none"
+    assert isinstance(run.state.samples, LazySamples | ScaledSamples)
 
 
 @pytest.mark.parametrize("form", FORMS)

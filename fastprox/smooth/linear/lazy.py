@@ -18,7 +18,8 @@ import math
 
 import numpy as np
 
-from fastprox.native import Array, Mutable, aligned_zeros, at, inline, jit, jit_with
+from fastprox.native import Array, Mutable, aligned_zeros, at, inline, jit, jit_with, like
+from fastprox.native.prefetch import prefetch
 from fastprox.native.simd import maximum, minimum
 from fastprox.proximal import Proximable, Zero
 from fastprox.proximal.piecewise import pieces_of
@@ -26,10 +27,12 @@ from fastprox.smooth.linear.model import Model
 from fastprox.smooth.linear.penalty import parts_of
 from fastprox.smooth.linear.samples import LinearSamples, RowSteps
 
-# The columns of a coordinate's record, which share one cache line.
+# The four numbers of a coordinate's record, which share one cache line.
 _X, _MEAN, _TIME, _L1 = range(4)
 # Below this product, all coordinates are brought up to date and the clock starts again.
 _LEAST_PRODUCT = 1e-150
+_LEAST_SCALE = 1e-9
+_TINY = float(np.finfo(np.float64).tiny)
 
 
 @inline
@@ -57,7 +60,7 @@ def _across_zero(x: float, m: float, l1: float, l2: float, step: float, length: 
 
 
 class LazySamples(RowSteps):
-    """Holds the iterate in float64 records. `w` holds the latest score, to show a blow-up."""
+    """Holds the iterate in float64 records. `w` turns NaN once a score has blown up."""
 
     records: Array
     #: The intercepts and their mean. Every row touches them, so they are always up to date.
@@ -71,19 +74,6 @@ class LazySamples(RowSteps):
     clock: Mutable[float] = 0.0
     step: Mutable[float] = 1.0
 
-    @staticmethod
-    def weights_of(model: Model, g: Proximable) -> tuple[Array, Array] | None:
-        """The l1 and l2 of each coefficient, if g is an elastic net that spares the intercepts."""
-        main, on_intercept = parts_of(g)
-        pieces, count = pieces_of(main), model.design.coefficients
-        if pieces is None or not isinstance(on_intercept, Zero | None) or not main.finite:
-            return None
-        if np.any(pieces.kink) or np.any(pieces.left != -pieces.right):
-            return None
-        covered = model.design.size if on_intercept is None else count
-        l1, l2 = np.broadcast_to(pieces.right, covered), np.broadcast_to(pieces.curvature, covered)
-        return None if l1[count:].any() or l2[count:].any() else (l1[:count], l2[:count])
-
     @classmethod
     def create(
         cls,
@@ -95,8 +85,8 @@ class LazySamples(RowSteps):
         follows: bool,
     ) -> LazySamples:
         (l1, l2), count = weights, model.design.coefficients
-        records = aligned_zeros((count, 4), np.float64)
-        records[:, _X], records[:, _L1] = x[:count], l1
+        records = aligned_zeros(4 * count, np.float64)
+        records[_X::4], records[_L1::4] = x[:count], l1
         uniform = l2.min() == l2.max()
         return cls(
             w=np.zeros(1, x.dtype),
@@ -121,10 +111,14 @@ class LazySamples(RowSteps):
         if self.has_l1:
             l1 = at(records, 4 * j + _L1)
             new = _soft(new, length * l1)
-            # One test with no branches inside it, since each of its parts is hard to predict.
-            if (abs(m) > l1) & (x != 0) & (math.copysign(1.0, x) * new <= 0):
+            # |m| > l1, x was not zero, and it has lost its sign. Only the whole is predictable.
+            if minimum(minimum(abs(m) - l1, abs(x)), _TINY - math.copysign(1.0, x) * new) > 0:
                 new = _across_zero(x, m, l1, l2, self.step, length)
         return new
+
+    @inline
+    def fetch_coordinate(self, j: int) -> None:
+        prefetch(self.records, 4 * j)
 
     @inline
     def score(self, i: int, k: int) -> float:
@@ -134,10 +128,10 @@ class LazySamples(RowSteps):
         for p in range(start, end):
             j = k * rows.length + np.int64(rows.index(p, start))
             x = self._current(j, clock, product)
-            records.flat[np.uint64(4 * j + _X)] = x
-            records.flat[np.uint64(4 * j + _TIME)] = clock
+            records[np.uint64(4 * j + _X)] = x
+            records[np.uint64(4 * j + _TIME)] = clock
             score += rows.value(p) * x
-        self.w[0] = score
+        self.w[0] += like(self.w, 0) * like(self.w, score)
         return score
 
     @inline
@@ -147,8 +141,8 @@ class LazySamples(RowSteps):
         start, end = rows.span(i)
         for p in range(start, end if move != 0 or drift != 0 else start):
             j, value = k * rows.length + np.int64(rows.index(p, start)), rows.value(p)
-            records.flat[np.uint64(4 * j + _X)] += move * value
-            records.flat[np.uint64(4 * j + _MEAN)] += drift * value
+            records[np.uint64(4 * j + _X)] += move * value
+            records[np.uint64(4 * j + _MEAN)] += drift * value
         if self.intercept:
             self.bias[k] += move
             self.bias_mean[k] += drift
@@ -170,37 +164,88 @@ class LazySamples(RowSteps):
 
     @jit
     def _catch_up(self) -> None:
-        for j in range(len(self.records)):
-            self.records[j, _X] = self._current(j, self.clock, self.product)
-            self.records[j, _TIME] = 0.0
+        for j in range(self.records.size // 4):
+            self.records[4 * j + _X] = self._current(j, self.clock, self.product)
+            self.records[4 * j + _TIME] = 0.0
         self.clock, self.product = 0.0, 1.0
 
     @jit
     def clear_mean(self) -> None:
         self._catch_up()
-        for j in range(len(self.records)):
-            self.records[j, _MEAN] = 0.0
+        for j in range(self.records.size // 4):
+            self.records[4 * j + _MEAN] = 0.0
         for k in range(self.bias.size):
             self.bias_mean[k] = 0.0
 
     @jit
     def _read(self, out: Array) -> None:
-        for j in range(len(self.records)):
+        for j in range(self.records.size // 4):
             out[j] = self._current(j, self.clock, self.product)
         for k in range(self.bias.size):
-            out[len(self.records) + k] = self.bias[k]
+            out[self.records.size // 4 + k] = self.bias[k]
 
     def point(self) -> Array:
         """A copy of the iterate. Reading it never changes the run."""
-        self._read(out := np.empty(len(self.records) + self.bias.size, self.w.dtype))
+        self._read(out := np.empty(self.records.size // 4 + self.bias.size, self.w.dtype))
         return out
+
+
+class ScaledSamples(RowSteps):
+    """SG with one l2 and no l1, where the iterate's coefficients are just `scale` times w's."""
+
+    l2: float
+    coefficients: int
+    scale: Mutable[float] = 1.0
+    inverse: Mutable[float] = 1.0
+
+    @inline
+    def score(self, i: int, k: int) -> float:
+        return self._score_at(self.w, i, k, self.scale)
+
+    @inline
+    def push(self, i: int, k: int, move: float, drift: float) -> None:
+        self._add_row(i, k, move, self.inverse, self.w)
+
+    @inline
+    def finish(self, step: float) -> None:
+        self.inverse += self.inverse * step * self.l2
+        self.scale = 1 / self.inverse
+        if self.scale < _LEAST_SCALE:  # long before w could overflow, even in float32
+            for j in range(self.coefficients):
+                self.w[j] *= self.scale
+            self.scale = self.inverse = 1.0
+
+    def point(self) -> Array:
+        """A copy of the iterate. Reading it never changes the run."""
+        x = self.w.copy()
+        x[: self.coefficients] *= self.scale
+        return x
+
+
+def _elastic_weights(model: Model, g: Proximable) -> tuple[Array, Array] | None:
+    """The coefficients' l1 and l2, one for all or each, if g is an elastic net on them alone."""
+    main, on_intercept = parts_of(g)
+    pieces, count = pieces_of(main), model.design.coefficients
+    if pieces is None or not isinstance(on_intercept, Zero | None) or not main.finite:
+        return None
+    if np.any(pieces.kink) or np.any(pieces.left != -pieces.right):
+        return None
+    l1, l2 = np.atleast_1d(pieces.right, pieces.curvature)
+    if model.design.intercept and on_intercept is None and (l1 + l2)[-model.design.outputs :].any():
+        return None
+    return l1[:count], l2[:count]
 
 
 def row_steps(
     model: Model, x: Array, g: Proximable, batch_size: int, *, anchored: bool, follows: bool
 ) -> RowSteps:
-    """The lazy oracle where it applies and there is work to put off, else the plain one."""
-    may_gain = model.design.data.sparse and (anchored or not isinstance(g, Zero))
-    if may_gain and (weights := LazySamples.weights_of(model, g)):
-        return LazySamples.create(model, x, weights, batch_size, anchored, follows)
+    """The oracle that does the least work a step."""
+    if weights := _elastic_weights(model, g):
+        l1, l2 = weights
+        if not (anchored or l1.any()) and l2.min() == l2.max():
+            shared = RowSteps.shared(model, batch_size, anchored, follows)
+            count = model.design.coefficients
+            return ScaledSamples(w=x, l2=float(l2[0]), coefficients=count, **shared)
+        if model.design.data.sparse:
+            return LazySamples.create(model, x, weights, batch_size, anchored, follows)
     return LinearSamples.create(model, x, g, batch_size, anchored, follows)

@@ -1,8 +1,8 @@
 """Stochastic steps on a linear model, where a sample's gradient is its row times one slope.
 
 An anchor of SAGA or SVRG is then one number for each output, and SG is the case with no anchors.
-So the step is written once, in `RowSteps`, over two ways to hold the iterate: the plain vector
-here, and the lazy one in `lazy`.
+So the step is written once, in `RowSteps`, over several ways to hold the iterate: the plain
+vector here, and those in `lazy`.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastprox.lines import Lines, SparseLines
+from fastprox.lines import Lines
 from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit, like
 from fastprox.native.prefetch import prefetch
 from fastprox.proximal import Proximable, Zero
@@ -25,6 +25,7 @@ from fastprox.smooth.linear.penalty import parts_of
 # the rest of a long row by itself.
 _AHEAD = 4
 _ENTRIES_AHEAD = 128
+_CACHED_FEATURES = 50_000
 
 
 class RowSteps(Struct):
@@ -39,7 +40,9 @@ class RowSteps(Struct):
 
     w: Array
     rows: Lines
-    #: The indices of a sparse matrix, else empty.
+    sparse: bool
+    #: The arrays of sparse rows, else empty.
+    row_starts: Array
     row_indices: Array
     loss: LossKernel
     outputs: int
@@ -59,9 +62,9 @@ class RowSteps(Struct):
         design, rows = model.design, model.design.data.rows
         return {
             "rows": rows,
-            "row_indices": rows.indices
-            if isinstance(rows, SparseLines)
-            else np.empty(0, np.uint32),
+            "sparse": design.data.sparse,
+            "row_starts": getattr(rows, "starts", np.empty(0, np.int64)),
+            "row_indices": getattr(rows, "indices", np.empty(0, np.uint32)),
             "loss": model.loss,
             "outputs": design.outputs,
             "intercept": design.intercept,
@@ -74,6 +77,25 @@ class RowSteps(Struct):
     @inline
     def begin(self, step: float) -> None:
         """Nothing, by default."""
+
+    @inline
+    def fetch_coordinate(self, j: int) -> None:
+        prefetch(self.w, j)
+
+    @inline
+    def _score_at(self, point: Array, i: int, k: int, factor: float) -> float:
+        """Output k of sample i, at a vector whose coefficients count `factor` times."""
+        features = self.rows.length
+        score = factor * self.rows.dot(i, point[np.uint64(k * features) :])
+        return score + at(point, self.outputs * features + k) if self.intercept else score
+
+    @inline
+    def _add_row(self, i: int, k: int, weight: float, factor: float, out: Array) -> None:
+        """Add weight * row i, with `factor` times as much for the coefficients."""
+        if weight != 0:
+            self.rows.add(i, weight * factor, out[np.uint64(k * self.rows.length) :])
+            if self.intercept:
+                out[np.uint64(self.outputs * self.rows.length + k)] += weight
 
     @inline
     def _slope(self, i: int, score: float) -> float:
@@ -93,41 +115,56 @@ class RowSteps(Struct):
             slopes[k] = weight * (slopes[k] / mass - self.loss.targets[k, i])
 
     @inline
-    def _to_slopes(self, i: int, first: int) -> None:
+    def _to_slopes(self, i: int, first: int, outputs: int) -> None:
         """Turn the scores of sample i, from `slopes[first]` on, into its slopes."""
-        if self.outputs == 1:
+        if outputs == 1:
             self.slopes[np.uint64(first)] = self._slope(i, at(self.slopes, first))
         else:
-            self._softmax(i, self.slopes[first : first + self.outputs])
+            self._softmax(i, self.slopes[first : first + outputs])
 
     @inline
     def _fetch(self, indices: Array, position: int) -> None:
+        """Ask for a far sample's numbers, a nearer one's row, and the next one's coordinates."""
         if position + 2 * _AHEAD < indices.size:
-            i = at(indices, position + 2 * _AHEAD)
+            rows, i = self.rows, at(indices, position + 2 * _AHEAD)
             prefetch(self.loss.targets, i)
             prefetch(self.loss.weights, i)
-            prefetch(self.table, i * self.outputs if self.table.size else 0)
-            # Reading where this row lies brings that in, in time for the lines below.
-            prefetch(self.rows.values, self.rows.span(i)[0])
-            start, end = self.rows.span(at(indices, position + _AHEAD))
-            for p in range(start, min(end + 7, start + _ENTRIES_AHEAD), 8):
-                prefetch(self.rows.values, p)
-                prefetch(self.row_indices, p if self.row_indices.size else 0)
+            if self.table.size:
+                prefetch(self.table, i * self.outputs)
+            start, end = rows.span(at(indices, position + _AHEAD))
+            end = min(end + 7, start + _ENTRIES_AHEAD)
+            for p in range(start, end, 8):
+                prefetch(rows.values, p)
+            if self.sparse:
+                prefetch(self.row_starts, i)
+                for p in range(start, end + 8, 16):
+                    prefetch(self.row_indices, p)
+                if rows.length > _CACHED_FEATURES:
+                    start, end = rows.span(at(indices, position + 1))
+                    for p in range(start, end):
+                        self.fetch_coordinate(np.int64(rows.index(p, start)))
 
     @jit
     def descend(self, indices: Array, batch_size: int, steps: Array) -> None:
-        slopes, changes, table, outputs = self.slopes, self.changes, self.table, self.outputs
+        if batch_size == 1 and self.outputs == 1:  # the same code, with its short loops removed
+            self._descend(indices, 1, steps, 1)
+        else:
+            self._descend(indices, batch_size, steps, self.outputs)
+
+    @inline
+    def _descend(self, indices: Array, batch_size: int, steps: Array, outputs: int) -> None:
+        slopes, changes, table = self.slopes, self.changes, self.table
         share = 1 / self.rows.count
         for number in range(steps.size):
             first = number * batch_size
-            size, step = min(batch_size, indices.size - first), at(steps, number)
+            size, step = max(min(batch_size, indices.size - first), 1), at(steps, number)
             self.begin(step)
             for b in range(size):
                 self._fetch(indices, first + b)
                 i = at(indices, first + b)
                 for k in range(outputs):
                     slopes[np.uint64(b * outputs + k)] = self.score(i, k)
-                self._to_slopes(i, b * outputs)
+                self._to_slopes(i, b * outputs, outputs)
                 for k in range(outputs):
                     old = at(table, i * outputs + k) if table.size else 0.0
                     changes[np.uint64(b * outputs + k)] = at(slopes, b * outputs + k) - old
@@ -150,7 +187,7 @@ class RowSteps(Struct):
         for i in range(first, end):
             for k in range(self.outputs):
                 self.slopes[k] = self.score(i, k)
-            self._to_slopes(i, 0)
+            self._to_slopes(i, 0, self.outputs)
             for k in range(self.outputs):
                 self.table[i * self.outputs + k] = self.slopes[k]
                 self.push(i, k, 0.0, self.slopes[k] / self.rows.count)
@@ -183,7 +220,7 @@ class LinearSamples(RowSteps, Samples):
             g, covered = main, model.design.coefficients
         w = aligned_zeros(x.size, x.dtype)
         w[:] = x
-        return cls(
+        return (SeparableSamples if g.separable else cls)(
             w=w,
             gradient=aligned_zeros(x.size, x.dtype),
             mean=aligned_zeros(anchored * x.size, x.dtype),
@@ -193,27 +230,14 @@ class LinearSamples(RowSteps, Samples):
         )
 
     @inline
-    def _score_at(self, point: Array, i: int, k: int) -> float:
-        features = self.rows.length
-        score = np.float64(self.rows.dot(i, point[k * features :]))
-        return score + at(point, self.outputs * features + k) if self.intercept else score
-
-    @inline
-    def _add_row(self, i: int, k: int, weight: float, out: Array) -> None:
-        if weight != 0:
-            self.rows.add(i, weight, out[k * self.rows.length :])
-            if self.intercept:
-                out[np.uint64(self.outputs * self.rows.length + k)] += weight
-
-    @inline
     def score(self, i: int, k: int) -> float:
-        return self._score_at(self.w, i, k)
+        return self._score_at(self.w, i, k, 1.0)
 
     @inline
     def push(self, i: int, k: int, move: float, drift: float) -> None:
-        self._add_row(i, k, move, self.w)
+        self._add_row(i, k, move, 1.0, self.w)
         if self.mean.size:
-            self._add_row(i, k, drift, self.mean)
+            self._add_row(i, k, drift, 1.0, self.mean)
 
     @inline
     def finish(self, step: float) -> None:
@@ -240,10 +264,20 @@ class LinearSamples(RowSteps, Samples):
         for b in range(batch.size):
             self._fetch(batch, b)
             for k in range(self.outputs):
-                self.slopes[k] = self._score_at(point, batch[b], k)
-            self._to_slopes(batch[b], 0)
+                self.slopes[k] = self._score_at(point, batch[b], k, 1.0)
+            self._to_slopes(batch[b], 0, self.outputs)
             for k in range(self.outputs):
-                self._add_row(batch[b], k, scale * self.slopes[k], out)
+                self._add_row(batch[b], k, scale * self.slopes[k], 1.0, out)
+
+
+class SeparableSamples(LinearSamples):
+    """Applies a separable g in place."""
+
+    @inline
+    def prox(self, step: float) -> None:
+        w, own_step = self.w, like(self.w, step)
+        for j in range(self.covered):
+            w[j] = self.g.prox_at(j, w[j], own_step)
 
 
 @jit
