@@ -23,16 +23,17 @@ class DataMatrix:
     """A checked matrix, one sample a row. It may share the caller's memory, and never writes to it.
 
     `stored` is the direction in which the data lie: rows if `by_rows`, else columns. Asking for the
-    other direction makes a transposed copy, once. A sparse matrix stays sparse.
+    other direction makes a transposed copy, once. A sparse matrix stays sparse. `given` is `stored`
+    for those who do not need sorted indices, and so need not wait for a sorted copy.
     """
 
-    def __init__(self, stored: Lines, by_rows: bool) -> None:
-        self.stored, self.by_rows = stored, by_rows
-        self.sparse = isinstance(stored, SparseLines)
-        self.dtype: np.dtype[Any] = stored.values.dtype
+    def __init__(self, given: Lines, by_rows: bool, is_sorted: bool = True) -> None:
+        self.given, self.by_rows, self._is_sorted = given, by_rows, is_sorted
+        self.sparse = isinstance(given, SparseLines)
+        self.dtype: np.dtype[Any] = given.values.dtype
         #: The count of stored entries.
-        self.entries: int = stored.values.size
-        sides = (stored.count, stored.length)
+        self.entries: int = given.values.size
+        sides = (given.count, given.length)
         self.shape: tuple[int, int] = sides if by_rows else sides[::-1]
 
     @classmethod
@@ -46,7 +47,8 @@ class DataMatrix:
                 return X
             X = X.unwrapped()
         if is_sparse(X):
-            return cls(_checked_sparse(X, name, dtype), by_rows=X.format != "csc")
+            lines, is_sorted = _checked_sparse(X, name, dtype)
+            return cls(lines, X.format != "csc", is_sorted)
         if hasattr(X, "iloc"):
             X = np.asarray(X)
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.flags.fnc:
@@ -57,8 +59,17 @@ class DataMatrix:
         return cls(dense_lines(checks.real_array(X, name, ndim=2, dtype=dtype)), by_rows=True)
 
     @functools.cached_property
+    def stored(self) -> Lines:
+        return self.given if self._is_sorted else _canonical(self.given)
+
+    @functools.cached_property
     def _transposed(self) -> Lines:
-        return transposed(self.stored)
+        return transposed(self.given)
+
+    @property
+    def unsorted_rows(self) -> Lines:
+        """The rows, with no promise that their indices rise. None is repeated."""
+        return self.given if self.by_rows else self._transposed
 
     @property
     def rows(self) -> Lines:
@@ -72,21 +83,29 @@ class DataMatrix:
         """A copy of the columns with these int64 numbers."""
         if self.by_rows and not self.sparse:
             return DataMatrix(dense_lines(self.stored.values.take(chosen, axis=1)), by_rows=True)
-        return DataMatrix(taken(self.columns, chosen), by_rows=False)
+        return self._taken(chosen, by_rows=False)
 
     def take_rows(self, chosen: Array) -> DataMatrix:
         """A copy of the rows with these int64 numbers."""
         if not (self.by_rows or self.sparse):
             return DataMatrix(dense_lines(self.stored.values.take(chosen, axis=1)), by_rows=False)
-        return DataMatrix(taken(self.rows, chosen), by_rows=True)
+        return self._taken(chosen, by_rows=True)
 
-    def with_values(self, values: Array) -> DataMatrix:
-        """The same pattern with other entries, in the layout of `stored.values`."""
-        lines = self.stored
+    def _taken(self, chosen: Array, by_rows: bool) -> DataMatrix:
+        if by_rows == self.by_rows:
+            return DataMatrix(taken(self.given, chosen), by_rows, self._is_sorted)
+        return DataMatrix(taken(self._transposed, chosen), by_rows)
+
+    def with_columns(self, operation: np.ufunc, operands: Array) -> DataMatrix:
+        """A copy in which each stored entry of column j is operation(entry, operands[j])."""
+        lines = self.given
         if not self.sparse:
+            values = operation(lines.values, operands if self.by_rows else operands[:, None])
             return DataMatrix(dense_lines(values), self.by_rows)
+        each = operands[lines.indices] if self.by_rows else operands.repeat(np.diff(lines.starts))
+        values = operation(lines.values, each)
         pattern = {name: getattr(lines, name) for name in ("count", "length", "starts", "indices")}
-        return DataMatrix(SparseLines(values=values, **pattern), self.by_rows)
+        return DataMatrix(SparseLines(values=values, **pattern), self.by_rows, self._is_sorted)
 
     def unwrapped(self) -> Any:
         """A NumPy array, or a canonical CSR or CSC array, on the same memory: do not write."""
@@ -159,7 +178,8 @@ def _as_csr(X: Any, name: str) -> Any:
     return X.tocsr()
 
 
-def _checked_sparse(X: Any, name: str, dtype: DTypeLike | None) -> SparseLines:
+def _checked_sparse(X: Any, name: str, dtype: DTypeLike | None) -> tuple[Lines, bool]:
+    """Lines with no repeated index, and whether their indices are sorted."""
     if X.ndim != 2:
         raise ValueError(f"{name} must have 2 dimension(s), got shape {X.shape}")
     if 0 in X.shape:
@@ -179,24 +199,25 @@ def _checked_sparse(X: Any, name: str, dtype: DTypeLike | None) -> SparseLines:
         dtype = np.float32 if X.dtype.type is np.float32 else np.float64
     with np.errstate(over="ignore"):
         values = np.require(X.data[:entries], dtype, "CA")
-    lines = SparseLines(
+    lines: Lines = SparseLines(
         count=count,
         length=length,
         values=values,
         starts=np.require(X.indptr, np.int64, "CA"),
         indices=np.require(X.indices[:entries], np.int32, "CA").view(np.uint32),
     )
-    if not _is_canonical(lines):
-        lines = _canonical(lines)
+    is_sorted = _is_canonical(lines)
+    if not is_sorted and _has_repeats(lines, np.full(length, -1, np.int32)):
+        lines, is_sorted = _canonical(lines), True
     if (p := _first_not_finite(lines)) >= 0:
         place = [int(np.searchsorted(lines.starts, p, "right")) - 1, int(lines.indices[p])]
         cause = "NaN" if np.isnan(lines.values[p]) else f"infinity (as {values.dtype})"
         raise ValueError(f"{name} contains {cause} at {place[:: 1 if X.format == 'csr' else -1]}")
-    return lines
+    return lines, is_sorted
 
 
 @jit
-def _is_canonical(lines: SparseLines) -> bool:
+def _is_canonical(lines: Lines) -> bool:
     """Whether indices fail to rise only where a line begins."""
     falls = 0
     for p in range(1, lines.indices.size):
@@ -206,6 +227,17 @@ def _is_canonical(lines: SparseLines) -> bool:
         if 0 < start < end:
             falls -= lines.index(start, 0) <= lines.index(start - 1, 0)
     return falls == 0
+
+
+@jit
+def _has_repeats(lines: Lines, last_seen_in: Array) -> bool:
+    repeats = 0
+    for k in range(lines.count):
+        start, end = lines.span(k)
+        for p in range(start, end):
+            repeats += last_seen_in[lines.index(p, start)] == k
+            last_seen_in[lines.index(p, start)] = k
+    return repeats > 0
 
 
 @jit
@@ -220,7 +252,7 @@ def _first_not_finite(lines: Lines) -> int:
     return -1
 
 
-def _canonical(lines: SparseLines) -> SparseLines:
+def _canonical(lines: Lines) -> Lines:
     """A copy with sorted indices, and repeated entries summed."""
     own = DataMatrix(lines, by_rows=True).unwrapped().copy()
     own.sum_duplicates()

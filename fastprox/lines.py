@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastprox.native import Array, Struct, at, inline, jit, like
+from fastprox.native.prefetch import prefetch
 from fastprox.native.simd import lanes, load, load_like, splat, store, total
 
 _TILE = 32
@@ -20,7 +21,8 @@ class Lines(Struct):
     - `dot(k, vector)`: line k times a vector, in the vector's precision;
     - `add(k, weight, out)`: out += weight * line k;
     - `span(k)`: the `start` and `end` of the positions p of line k's stored entries. Entry p is
-      `value(p)`, and it lies at `index(p, start)` along the line. These indices rise strictly.
+      `value(p)`, and it lies at `index(p, start)` along the line. No index is repeated;
+    - `fetch(k)`: start to load line k into the cache.
     """
 
     count: int
@@ -64,6 +66,12 @@ class DenseLines(Lines):
     @inline
     def index(self, p: int, start: int) -> Any:
         return np.uint64(p - start)
+
+    @inline
+    def fetch(self, k: int) -> None:
+        # The processor follows a longer line by itself.
+        for j in range(0, min(self.length, 32) + 7, 8):
+            prefetch(self.values, k * self.length + j)
 
     @inline
     def dot(self, k: int, vector: Array) -> float:
@@ -153,6 +161,14 @@ class SparseLines(Lines):
     @inline
     def index(self, p: int, start: int) -> Any:
         return at(self.indices, p)
+
+    @inline
+    def fetch(self, k: int) -> None:
+        start = at(self.starts, k)
+        for j in range(0, 24, 8):
+            prefetch(self.values, start + j)
+        prefetch(self.indices, start)
+        prefetch(self.indices, start + 16)
 
     @inline
     def dot(self, k: int, vector: Array) -> float:

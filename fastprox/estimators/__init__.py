@@ -8,4 +8,7 @@ except ImportError as error:
         'pip install ".[sklearn]"'
     ) from error
 
-__all__: list[str] = []
+from fastprox.estimators.classification import LinearSVC, LogisticRegression
+from fastprox.estimators.regression import ElasticNet, Lasso, LassoCV
+
+__all__ = ["ElasticNet", "Lasso", "LassoCV", "LinearSVC", "LogisticRegression"]

@@ -23,6 +23,11 @@ class ConvergenceWarning(result.ConvergenceWarning, exceptions.ConvergenceWarnin
     """Caught by a filter for either library's warning."""
 
 
+def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Store the `locals()` of `__init__` unchecked, under their own names, as scikit-learn asks."""
+    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+
+
 def training_data(estimator: Any, X: Any, y: Any) -> DataMatrix:
     """X for `fit`. It records the features' count and names, and refuses a y of None."""
     data = _matrix(estimator, X)

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from fastprox.methods.base import Method
-from fastprox.methods.linear.proximal_newton import ProximalNewton
+from fastprox.methods.linear.dual_coordinate import DualCoordinate
+from fastprox.methods.linear.proximal_newton import ProximalNewton, hessian_is_cheap
+from fastprox.methods.linear.svm import LinearSVM
 from fastprox.problem import Problem
+from fastprox.smooth.linear import LinearFit
 
-__all__ = ["ProximalNewton"]
+__all__ = ["DualCoordinate", "LinearSVM", "ProximalNewton"]
 
 
 def route(problem: Problem, tol: float) -> Method | None:
     """The method of this family that suits the problem, if one does."""
-    return ProximalNewton(tol) if ProximalNewton.suits(problem) else None
+    if isinstance(problem, LinearSVM):
+        return DualCoordinate(tol)
+    if not (isinstance(problem.f, LinearFit) and ProximalNewton.suits(problem)):
+        return None
+    design = problem.f.design
+    # Rows are nearly orthogonal where they are sparse, or fewer than their entries.
+    wide = design.data.sparse or design.features > design.samples
+    if wide and not hessian_is_cheap(design, 25) and DualCoordinate.suits(problem):
+        return DualCoordinate(tol)
+    return ProximalNewton(tol)

@@ -103,7 +103,10 @@ class ColumnSweeps(Solver):
         gradient, steps, sums, means = self._table
         gradient[:], diagonal, self._mass = sub.gradient, design.squares(weights), 0.0
         if design.outputs > 1:
-            self._shares, self._mean = hessian.probabilities(sub.curvatures), np.zeros(design.shape[1])
+            self._shares, self._mean = (
+                hessian.probabilities(sub.curvatures),
+                np.zeros(design.shape[1]),
+            )
         elif design.intercept:
             sums[:], self._mass = design.backward(weights), float(diagonal[-1])
             if self._mass > 0 and sub.penalty.is_smooth_at(sub.coordinates[-1]):

@@ -114,7 +114,9 @@ class ConjugateGradients(Solver):
     def __init__(self, sub: Subproblem) -> None:
         self._sub, self.values, penalty = sub, sub.start.copy(), sub.penalty
         self._ridge = penalty.each(penalty.table.curvature)
-        self._residual = -(sub.gradient + self._ridge * sub.start + penalty.each(penalty.table.left))
+        self._residual = -(
+            sub.gradient + self._ridge * sub.start + penalty.each(penalty.table.left)
+        )
         self._precondition = _Preconditioner(sub, self._ridge)
         self._direction = self._precondition(self._residual)
         self._size = dot(self._residual, self._direction)

@@ -4,16 +4,33 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastprox.methods.base import State
+from fastprox import checks
+from fastprox.methods.base import Method, State
 from fastprox.methods.linear.subproblem import CALL_WORK
 from fastprox.native import Array
 from fastprox.smooth.linear.design import Design
 
 #: The most work in one iteration, in the units of `Design.work`: about a tenth of a second.
 SLICE = 1e8
+
+
+@dataclass(frozen=True)
+class Aiming(Method):
+    """A method that may be told `tol`, the relative gap wanted, so as to do no more than that needs.
+
+    It asks to be judged when its own estimate meets `tol`, or with none, after every step.
+    """
+
+    tol: float | None = None
+    settles = True
+
+    def __post_init__(self) -> None:
+        if self.tol is not None:
+            self._set("tol", checks.non_negative(self.tol, "tol"))
 
 
 class Search(ABC):

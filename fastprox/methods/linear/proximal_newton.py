@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastprox import checks
-from fastprox.methods.base import Method, State
+from fastprox.methods.base import State
 from fastprox.methods.linear import working_set
 from fastprox.methods.linear.column_sweeps import ColumnSweeps
 from fastprox.methods.linear.conjugate_gradients import ConjugateGradients
 from fastprox.methods.linear.direct import Direct, StoredHessian, direct_work
-from fastprox.methods.linear.driver import SLICE, Search, SearchState
+from fastprox.methods.linear.driver import SLICE, Aiming, Search, SearchState
 from fastprox.methods.linear.subproblem import CALL_WORK, Solver, Subproblem
 from fastprox.native import Array
 from fastprox.native.sums import dot
@@ -42,18 +42,8 @@ _MOST_TRIALS = 60
 
 
 @dataclass(frozen=True)
-class ProximalNewton(Method):
-    """What `solve` picks for most linear models. An iteration is one step, or part of a long one.
-
-    `tol` is the relative gap that it aims for, so as to solve no model more exactly than needed.
-    """
-
-    tol: float | None = None
-    settles = True
-
-    def __post_init__(self) -> None:
-        if self.tol is not None:
-            self._set("tol", checks.non_negative(self.tol, "tol"))
+class ProximalNewton(Aiming):
+    """What `solve` picks for most linear models. An iteration is one step, or part of a long one."""
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -128,9 +118,7 @@ class NewtonSearch(Search):
     def _move_to(self, point: Point, value: float) -> None:
         self._point, self._objective_value = point, value
         self.x = self._model.outer(point.x, self.x.dtype)
-        gap = self._objective.estimate(point)[0]
-        scale = self._objective.judged(value, gap, rounding_slack(self.x.dtype)).scale
-        self.error = max(gap, 0.0) / scale if scale else float(gap > 0)
+        self.error = self._objective.error(point, value, rounding_slack(self.x.dtype))
 
     def _open(self) -> bool:
         """Set up the next subproblem. False if there is no point in one."""
@@ -149,7 +137,9 @@ class NewtonSearch(Search):
         coordinates = design.coordinates(self._features) if part is not design else None
         curvatures = point.curvatures
         if self._floor and model.loss.kind == CLIPPED or self._floor and design.outputs == 1:
-            curvatures = np.maximum(curvatures, self._floor * model.loss.curvature * model.loss.weights)
+            curvatures = np.maximum(
+                curvatures, self._floor * model.loss.curvature * model.loss.weights
+            )
         elif self._floor:
             curvatures = curvatures + self._floor / design.outputs * model.loss.weights
         self._sub = sub = Subproblem(
@@ -198,7 +188,9 @@ class NewtonSearch(Search):
         if isinstance(solver, Direct):
             self.work += solver.advance(budget)
             return
-        work = solver.advance(min(budget, self._direct_work - self._affordable - self._iterating_work))
+        work = solver.advance(
+            min(budget, self._direct_work - self._affordable - self._iterating_work)
+        )
         self.work, self._iterating_work = self.work + work, self._iterating_work + work
         if not solver.done and self._direct_is_due():
             self._go_direct(solver.values)
@@ -249,7 +241,10 @@ class NewtonSearch(Search):
         # Where curvature fades along the step, as the logistic loss's does, Newton falls short.
         if length == 1 and self._penalty.smooth and value - before < 0.54 * slope:
             ridge = self._penalty.each(self._penalty.table.curvature) * move
-            linear, square = dot(self._penalty.each(self._penalty.table.left), move), dot(ridge, move)
+            linear, square = (
+                dot(self._penalty.each(self._penalty.table.left), move),
+                dot(ridge, move),
+            )
             for _ in range(4):
                 rate = dot(trial.slopes, scores) + dot(ridge, trial.x) + linear
                 bend = dot(applied(trial.curvatures, scores.copy()), scores) + square

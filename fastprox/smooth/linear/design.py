@@ -167,7 +167,7 @@ class Design:
         self.coefficients = outputs * self.features
         self.size = self.coefficients + outputs * intercept
         self.shape = (outputs, padded(self.samples))
-        lines = data.stored
+        lines = data.given
         #: The time of one product, in sparse multiplications: the unit of all work here.
         self.work = outputs * (data.entries * (1 if data.sparse else 0.25) + sum(data.shape))
         # Each task that sums lines needs a vector of its own, which must be worth its while.
@@ -235,17 +235,15 @@ class Design:
         A column that lies within a few per cent of its first entry would cancel against the
         intercept. Subtracting that entry is exact, keeps sparsity, and makes a constant column zero.
         """
-        data, lines = self.data, self.data.stored
+        data, lines = self.data, self.data.given
         offsets = np.zeros(self.features, data.dtype)
-        if not (_find_row_offsets if data.by_rows else _find_column_offsets)(lines, offsets):
-            return self, None
-        if not data.sparse:
-            values = lines.values - (offsets if data.by_rows else offsets[:, None])
-        elif data.by_rows:
-            values = lines.values - offsets[lines.indices]
+        if data.by_rows:
+            found = _find_row_offsets(lines, offsets, np.zeros(self.features, np.int32))
         else:
-            values = lines.values - np.repeat(offsets, np.diff(lines.starts))
-        design = Design(data.with_values(values), self.intercept, self.outputs)
+            found = _find_column_offsets(lines, offsets)
+        if not found:
+            return self, None
+        design = Design(data.with_columns(np.subtract, offsets), self.intercept, self.outputs)
         return design, offsets.astype(np.float64)
 
 
@@ -269,7 +267,7 @@ def _find_column_offsets(columns: Lines, offsets: Array) -> int:
 
 
 @jit
-def _find_row_offsets(rows: Lines, offsets: Array) -> int:
+def _find_row_offsets(rows: Lines, offsets: Array, upheld_by: Array) -> int:
     """Each entry of the first row stands until a row refutes it, which is usually at once."""
     first, last = rows.span(0)
     standing = 0
@@ -280,14 +278,11 @@ def _find_row_offsets(rows: Lines, offsets: Array) -> int:
         if standing == 0:
             break
         start, end = rows.span(i)
-        q = start
+        for p in range(start, end):
+            j = rows.index(p, start)
+            upheld_by[j] = i if _is_near(rows.value(p), offsets[j]) else 0
         for p in range(first, last):
             j = rows.index(p, first)
-            if offsets[j] != 0:
-                while q < end and rows.index(q, start) < j:
-                    q += 1
-                if not (
-                    q < end and rows.index(q, start) == j and _is_near(rows.value(q), offsets[j])
-                ):
-                    offsets[j], standing = 0, standing - 1
+            if offsets[j] != 0 and upheld_by[j] != i:
+                offsets[j], standing = 0, standing - 1
     return standing

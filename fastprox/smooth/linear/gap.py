@@ -177,9 +177,10 @@ class Objective:
             last = self._last = (point, gap, scale)
         return last[1:]
 
-    def judged(self, objective: float, gap: float, slack: float) -> Gap:
-        """With the size that the gap is compared to."""
-        return _result(self.model, objective, gap, slack)
+    def error(self, point: Point, objective: float, slack: float) -> float:
+        """The estimate of the gap, relative as `tol` is."""
+        _, gap, scale = _result(self.model, objective, self.estimate(point)[0], slack)
+        return max(gap, 0.0) / scale if scale else float(gap > 0)
 
     def gap(self, x: Array, slack: float) -> Gap:
         """The certificate of x, which is in the problem's own coordinates."""
@@ -199,7 +200,7 @@ class Objective:
                 gap = min(gap, self._corrected_gap(point, np.arange(x.size)))
         if not gap < abs(objective):  # u = 0 is always feasible
             gap = float(np.fmin(gap, point.value + kernel.fenchel_gap(point.x, point.x, 0.0)))
-        return self.judged(objective, gap, slack)
+        return _result(model, objective, gap, slack)
 
     def _gap_with_unpenalised(self, point: Point, hopeless: bool) -> float:
         model, chosen = self.model, self.penalty.unpenalised

@@ -175,5 +175,10 @@ class Penalty:
         result[: self._shared], result[self._shared :] = field[0], field[1:]
         return result
 
+    def is_uniform_ridge(self, coefficients: int) -> bool:
+        """Whether g is one positive weight times the coefficients' squares, and any on the rest."""
+        ridges = self.table.curvature[: coefficients - self._shared + 1]
+        return self.smooth and not self.table.left.any() and 0 < ridges.min() == ridges.max()
+
     def is_smooth_at(self, i: int) -> bool:
         return bool(self._smooth[max(i - self._shared + 1, 0)])

@@ -1,0 +1,56 @@
+"""The linear support vector machine, as a problem for `solve`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastprox import checks, losses
+from fastprox.data_matrix import DataMatrix, checked_weights
+from fastprox.native import Array
+from fastprox.problem import Problem
+from fastprox.proximal import Box
+from fastprox.smooth.linear.svm_dual import SVMDual
+
+
+class LinearSVM(Problem):
+    """The dual of: minimise |w|^2 / 2 + C sum(sample_weight_i max(0, 1 - y_i (X[i] @ w + b))).
+
+    x is alpha, with 0 <= alpha_i <= C sample_weight_i, in float64. Labels are -1 and +1, or 0 and 1.
+    With an `intercept_scaling` s above zero, b is the weight of a constant feature s, and so costs
+    (b / s)^2 / 2. X is not copied.
+    """
+
+    f: SVMDual
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        C: float = 1.0,
+        *,
+        intercept_scaling: float = 0.0,
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        data = DataMatrix.checked(X)
+        labels = checks.vector(y, "y", data.shape[0], np.float64)
+        signs = losses.SquaredHinge().targets(labels).copy()
+        #: The upper bound on alpha: a number, or one for each sample.
+        self.costs: Any = checks.positive(C, "C")
+        if sample_weight is not None:
+            self.costs = self.costs * checked_weights(sample_weight, "sample_weight", signs.size)
+        scaling = checks.non_negative(intercept_scaling, "intercept_scaling")
+        super().__init__(SVMDual(data, signs, scaling**2), Box(0.0, self.costs))
+
+    def primal_solution(self, alpha: ArrayLike) -> tuple[Array, float]:
+        """w and b."""
+        primal = self.f.primal(checks.vector(alpha, "alpha", self.size, np.float64))
+        return primal[:-1], float(primal[-1])
+
+    def primal_objective(self, alpha: ArrayLike) -> float:
+        """The primal objective at `primal_solution(alpha)`."""
+        alpha = checks.vector(alpha, "alpha", self.size, np.float64)
+        value, gradient = self.f.evaluate(alpha)
+        return value + float(alpha.sum() + (self.costs * np.maximum(-gradient, 0)).sum())

@@ -1,0 +1,152 @@
+"""The smooth part of the linear SVM's dual, which never forms the kernel matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastprox.data_matrix import DataMatrix
+from fastprox.lines import Lines
+from fastprox.native import Array, Struct, inline, jit
+from fastprox.native.sums import dot
+from fastprox.proximal import Proximable
+from fastprox.smooth import spectrum
+from fastprox.smooth.base import Gap, Smooth
+from fastprox.smooth.constants import constant
+from fastprox.smooth.linear.design import Design, Products
+
+
+@jit
+def row_squares(rows: Lines, out: Array) -> None:
+    for i in range(rows.count):
+        out[i] = rows.square(i)
+
+
+class DualGradients(Struct):
+    """Holds `primal`, which is w and then b, for the last alpha."""
+
+    products: Products
+    signs: Array
+    bias_weight: float
+    signed: Array
+    primal: Array
+    sums: Array
+
+    @jit
+    def refresh(self, x: Array) -> float:
+        """Compute `primal`, and give f."""
+        signed, primal, value = self.signed[0], self.primal, 0.0
+        for i in range(x.size):
+            signed[i] = x[i] * self.signs[i]
+            value -= x[i]
+        self.products.backward(self.signed, primal, self.sums)
+        for j in range(primal.size - 1):
+            value += 0.5 * primal[j] * primal[j]
+        value += 0.5 * self.bias_weight * primal[-1] * primal[-1]
+        primal[-1] *= self.bias_weight
+        return value
+
+    @jit
+    def evaluate(self, x: Array, out: Array) -> float:
+        value, scores = self.refresh(x), self.signed[0]
+        self.products.forward(self.primal, self.signed, self.sums)
+        for i in range(x.size):
+            out[i] = self.signs[i] * scores[i] - 1
+        return value
+
+    @inline
+    def gradient(self, x: Array, out: Array) -> None:
+        self.evaluate(x, out)
+
+
+class DualCoordinates(DualGradients):
+    """A coordinate costs the nonzeros of its row."""
+
+    samples: Lines
+
+    @inline
+    def partial(self, i: int) -> float:
+        return self.signs[i] * (self.samples.dot(i, self.primal) + self.primal[-1]) - 1
+
+    @inline
+    def move(self, i: int, change: float) -> None:
+        self.samples.add(i, change * self.signs[i], self.primal)
+        self.primal[-1] += self.bias_weight * change * self.signs[i]
+
+
+class SVMDual(Smooth):
+    """|sum of alpha_i y_i (x_i, s)|^2 / 2 - sum(alpha), in float64. `bias_weight` is s^2."""
+
+    size: int
+
+    def __init__(self, data: DataMatrix, signs: Array, bias_weight: float) -> None:
+        self.data, self.signs, self.bias_weight = data, signs, bias_weight
+        self.design = Design(data, intercept=True)
+        self.size, self.dtype = signs.size, np.dtype(np.float64)
+
+    def _fields(self) -> dict[str, Any]:
+        design = self.design
+        return dict(
+            products=design.products,
+            signs=self.signs,
+            bias_weight=self.bias_weight,
+            signed=np.zeros(design.shape),
+            primal=np.empty(design.size),
+            sums=design.scratch(),
+        )
+
+    def gradients(self, x: Array) -> DualGradients:
+        return DualGradients(**self._fields())
+
+    def coordinates(self, x: Array) -> DualCoordinates:
+        oracle = DualCoordinates(samples=self.data.unsorted_rows, **self._fields())
+        oracle.refresh(x)
+        return oracle
+
+    def primal(self, x: Array) -> Array:
+        """w and then b."""
+        signed = np.zeros(self.design.shape)
+        np.multiply(x, self.signs, out=signed[0, : x.size])
+        primal = self.design.backward(signed)
+        primal[-1] *= self.bias_weight
+        return primal
+
+    def _margins(self, x: Array) -> Array:
+        return self.design.forward(self.primal(x))[0, : x.size] * self.signs
+
+    def evaluate(self, x: Array) -> tuple[float, Array]:
+        if not x.any():
+            return 0.0, np.full(x.size, -1.0)
+        primal = self.primal(x)
+        square = dot(primal[:-1], primal[:-1]) + primal[-1] ** 2 / (self.bias_weight or 1.0)
+        gradient = self.design.forward(primal)[0, : x.size] * self.signs
+        gradient -= 1
+        return square / 2 - float(x.sum()), gradient
+
+    @constant
+    def lipschitz(self) -> float:  # type: ignore[override]
+        """L, the largest eigenvalue of the kernel matrix."""
+        return spectrum.largest_eigenvalue(self._margins, self.size)
+
+    @constant
+    def coordinate_lipschitz(self) -> Array:  # type: ignore[override]
+        """The squared norm of each row, with its constant feature."""
+        row_squares(self.data.unsorted_rows, squares := np.empty(self.size))
+        return squares + self.bias_weight
+
+    @property
+    def epoch_work(self) -> float:
+        return 2.0 * (self.data.entries + sum(self.data.shape))
+
+    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
+        """With the box [0, C], this is the primal objective at w(alpha) plus the dual's."""
+        if not (g.convex and g.conjugate_is_finite):
+            return None
+        (value, gradient), kernel = self.evaluate(x), g.compile(x.size, x.dtype)
+        penalty = kernel.value(x, slack)
+        gap = penalty + kernel.conjugate_value(-gradient, slack) + dot(gradient, x)
+        return Gap(value + penalty, gap, abs(value + penalty))
+
+    def __repr__(self) -> str:
+        return f"SVMDual({self.size} x {self.data.shape[1]})"
