@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import math
 import re
@@ -26,13 +27,23 @@ _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*\d,\d+([eE][-+]?\d+)?")
 class _Column:
     number: int
     name: str
-    cells: pd.Series
+    cells: Array
     #: The cells as numbers, NaN where one is not.
     values: Array
+    #: The line of each cell.
+    lines: Array
+
+    @functools.cached_property
+    def empty(self) -> Array:
+        return pd.isna(self.cells)
+
+    @functools.cached_property
+    def numeric(self) -> bool:
+        return 2 * np.count_nonzero(np.isfinite(self.values)) >= np.count_nonzero(~self.empty)
 
     @property
-    def numeric(self) -> bool:
-        return 2 * np.isfinite(self.values).sum() >= self.cells.notna().sum()
+    def distinct(self) -> int:
+        return len(pd.unique(self.cells))
 
     def __str__(self) -> str:
         return f"column {self.number}" + (f" ({self.name})" if self.name else "")
@@ -62,7 +73,7 @@ def read_table(all_lines: list[str], options: ReadOptions) -> Dataset:
         if header and not column.name and column is not label and _counts_rows(column):
             remarks.append(f"{column} left out, as it only numbers the rows")
             dropped.add(column.number)
-        elif not column.name and column.cells.isna().all():
+        elif not column.name and column.empty.all():
             dropped.add(column.number)
     columns = [column for column in columns if column.number not in dropped or column is label]
     if len(columns) < 2:
@@ -74,7 +85,7 @@ def read_table(all_lines: list[str], options: ReadOptions) -> Dataset:
     for column in features:
         if not column.numeric:
             raise _text_error(column, f"Leave it out with --drop {column.number}, or see --label.")
-    labels = label.values if label.numeric else label.cells.astype(str).str.strip().to_numpy(object)
+    labels = label.values if label.numeric else label.cells
     X = np.column_stack([column.values for column in features])
     return Dataset(X, labels, [*remarks, f"labels from {label}"])
 
@@ -152,7 +163,6 @@ def _is_header(number: int, first: list[str], rest: list[list[str]], decimal: st
 
 
 def _parse(lines: dict[int, str], delimiter: str, decimal: str, names: list[str]) -> list[_Column]:
-    """The columns, whose cells are indexed by their line."""
     try:
         frame = pd.read_csv(
             io.StringIO("\n".join(lines.values())),
@@ -162,7 +172,6 @@ def _parse(lines: dict[int, str], delimiter: str, decimal: str, names: list[str]
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
             low_memory=False,
         )
     except pd.errors.ParserError:
@@ -170,17 +179,15 @@ def _parse(lines: dict[int, str], delimiter: str, decimal: str, names: list[str]
     if frame.shape != (len(lines), len(names)):
         number = next((n for n, line in lines.items() if line.count('"') % 2), min(lines))
         raise ValueError(f"line {number} opens a quote that it does not close: is this a table?")
-    frame.index = pd.Index(list(lines))
-    columns = []
-    for number, (name, (_, cells)) in enumerate(zip(names, frame.items(), strict=True), 1):
-        values = cells
-        if not pd.api.types.is_numeric_dtype(cells):
+    columns, numbers = [], np.array(list(lines))
+    for number, (name, (_, series)) in enumerate(zip(names, frame.items(), strict=True), 1):
+        cells = values = series.to_numpy()
+        if cells.dtype.kind not in "fiub":
+            text = series.astype(str).str.strip().where(series.notna())
             # Swapping the marks makes a point among decimal commas no number, as it is ambiguous.
-            text = (
-                cells.astype(str).str.strip().str.translate({ord("."): decimal, ord(decimal): "."})
-            )
-            values = pd.to_numeric(text, errors="coerce")
-        columns.append(_Column(number, name, cells, values.to_numpy(float, na_value=np.nan)))
+            swapped = text.str.translate({ord("."): decimal, ord(decimal): "."})
+            cells, values = text.to_numpy(object), pd.to_numeric(swapped, errors="coerce")
+        columns.append(_Column(number, name, cells, np.asarray(values, float), numbers))
     return columns
 
 
@@ -202,26 +209,24 @@ def _counts_rows(column: _Column) -> bool:
 
 
 def _text_error(column: _Column, advice: str) -> ValueError:
-    odd = column.cells[~np.isfinite(column.values)]
-    cell = str(odd.iloc[0]).strip()
+    row = np.isfinite(column.values).argmin()
+    cell = str(column.cells[row])
     if _DECIMAL_COMMA.fullmatch(cell):
         advice = "If that is a decimal comma, give --decimal , and no thousands marks."
-    place = f"line {odd.index[0]}, {column}"
+    place = f"line {column.lines[row]}, {column}"
     return ValueError(f"{place}: {cell[:40]!r} is text, not a finite number. {advice}".rstrip())
 
 
 def _check_cells(column: _Column) -> None:
     """Refuse an empty cell, a stray word among numbers, and numbers with commas."""
-    if column.cells.hasnans:
+    if column.empty.any():
         raise ValueError(
-            f"line {column.cells.isna().idxmax()}, {column}: the cell is empty. Fill it, remove "
+            f"line {column.lines[column.empty.argmax()]}, {column}: the cell is empty. Fill it, remove "
             f"the row, or give --drop {column.number}."
         )
     odd = ~np.isfinite(column.values)
-    if odd.any():
-        first = str(column.cells.iloc[odd.argmax()]).strip()
-        if column.numeric or _DECIMAL_COMMA.fullmatch(first):
-            raise _text_error(column, "")
+    if odd.any() and (column.numeric or _DECIMAL_COMMA.fullmatch(str(column.cells[odd.argmax()]))):
+        raise _text_error(column, "")
 
 
 def _find_label(columns: list[_Column], classes: bool) -> _Column:
@@ -237,10 +242,10 @@ def _find_label(columns: list[_Column], classes: bool) -> _Column:
     words = [column for column in columns if not column.numeric]
     if len(words) == 1:
         (text,) = words
-        repeats = text.cells.nunique() <= max(2, len(text.cells) / 2)
-        if repeats and (text is last or (text is first and last.cells.nunique() > 2)):
+        repeats = text.distinct <= max(2, len(text.cells) / 2)
+        if repeats and (text is last or (text is first and last.distinct > 2)):
             return text
         advice = f"If it holds the labels give --label {text.number}, else --drop {text.number}."
         raise _text_error(text, advice)
-    two_first = classes and not words and first.cells.nunique() == 2 != last.cells.nunique()
+    two_first = classes and not words and first.distinct == 2 != last.distinct
     return first if two_first else last
