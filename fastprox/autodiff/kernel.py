@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from fastprox.autodiff.rules import RULES
-from fastprox.autodiff.schedule import Call, Schedule
+from fastprox.autodiff.schedule import Schedule
 from fastprox.native.emitter import (
     WORD,
     Emitter,
@@ -212,20 +212,20 @@ class _RoutineWriter:
 
     def _run_schedule(self) -> None:
         for call in self.plan.schedule.calls:
-            pointers = [self._pointer(*pointer) for pointer in call.pointers if pointer]
-            self.builder.call(self._function(call), [self.given["table"], *pointers])
+            pointers = [pointer and self._pointer(*pointer) for pointer in call.pointers]
+            function = self._function(call.loop, tuple(p and p.type.pointee for p in pointers))
+            self.builder.call(function, [self.given["table"], *filter(None, pointers)])
 
-    def _function(self, call: Call) -> Any:
-        """A loop as a function of its pointers. Loops that are alike share one."""
-        present = tuple(pointer is not None for pointer in call.pointers)
-        if (call.loop, present) not in self._functions:
-            kinds = [WORD.as_pointer()] + [self.e.floats.element.as_pointer()] * sum(present)
-            builder = private_function(self.builder.module, kinds)
+    def _function(self, nest: Any, kinds: tuple[Any, ...]) -> Any:
+        """A loop as a function of those of its pointers that exist. Like loops share one."""
+        if (nest, kinds) not in self._functions:
+            given = [WORD.as_pointer(), *(kind.as_pointer() for kind in kinds if kind)]
+            builder = private_function(self.builder.module, given)
             table, *arguments = builder.function.args
-            pointers = [arguments.pop(0) if there else None for there in present]
-            call.loop.emit(Emitter(builder, self.e.floats), pointers, table)
+            pointers = [kind and arguments.pop(0) for kind in kinds]
+            nest.emit(Emitter(builder, self.e.floats), pointers, table)
             builder.ret_void()
             if sum(len(block.instructions) for block in builder.function.blocks) > _LONGEST_INLINED:
                 builder.function.attributes.add("noinline")
-            self._functions[call.loop, present] = builder.function
-        return self._functions[call.loop, present]
+            self._functions[nest, kinds] = builder.function
+        return self._functions[nest, kinds]

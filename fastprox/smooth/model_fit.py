@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from fastprox.proximal import Proximable, Zero
 from fastprox.smooth.finite_sum import FiniteSum, Samples, relative_weights
 
 __all__ = ["ModelFit"]
+
+_CURVATURE_SAMPLES = 128
 
 
 class ModelFit(FiniteSum):
@@ -69,6 +72,25 @@ class ModelFit(FiniteSum):
     def evaluate(self, x: Array) -> tuple[float, Array]:
         gradient = np.empty_like(x)
         return self.gradients(x).evaluate(np.array(x), gradient), gradient
+
+    def curvatures_near(self, x: Array, value: float, gradient: Array) -> Array:
+        """Estimates in each parameter's own units: the larger of those at x and at the start."""
+        return np.maximum(self._curvatures_at(x, value, gradient), self._start_curvatures)
+
+    @functools.cached_property
+    def _start_curvatures(self) -> Array:
+        start = self.model.start.astype(np.float64)
+        return self._curvatures_at(start, *self.evaluate(start))
+
+    @np.errstate(all="ignore")
+    def _curvatures_at(self, x: Array, value: float, gradient: Array) -> Array:
+        """The samples' mean squared gradient over 2 |f|: for least squares, Gauss-Newton's."""
+        samples, count = self.samples(x, Zero()), min(self.sample_count, _CURVATURE_SAMPLES)
+        squares = np.zeros_like(samples.w)
+        samples.add_squares(np.arange(count) * self.sample_count // count, squares)
+        # The samples may all miss a rare feature, but a mean square is at least the squared mean.
+        estimates = np.maximum(samples.flat(squares) / count, gradient**2) / (2 * abs(value))
+        return np.where(np.isfinite(estimates), estimates, 0.0)
 
     def gradients(self, x: Array) -> FullGradients:
         arrangement = self._traced.arrangement(x.dtype)
@@ -203,6 +225,16 @@ class ModelSamples(PaddedIterate):
     @inline
     def add_gradient(self, point: Array, batch: Array, scale: float, out: Array) -> None:
         self.runner.run(point, batch, batch.size, scale, out)
+
+    @jit
+    def add_squares(self, indices: Array, out: Array) -> None:
+        """out += the square of each of these samples' gradients at w."""
+        gradient = self.gradient
+        for k in range(indices.size):
+            self.runner.call(0, self.w, gradient, indices, self.runner.scales, k, 1)
+            for j in range(out.size):
+                out[j] += gradient[j] * gradient[j]
+                gradient[j] = 0
 
 
 class SingleSteps(PaddedIterate):
