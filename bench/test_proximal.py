@@ -61,10 +61,6 @@ class Operator(NamedTuple):
     copt: Any = None
 
 
-def at_unit_step(prox):
-    return lambda v: prox(v, 1.0)
-
-
 @functools.lru_cache(maxsize=1)
 def operators(n):
     """Thresholds grow with n, so that each prox changes a good share of a standard normal v."""
@@ -76,7 +72,7 @@ def operators(n):
             fp.L1(0.5),
             lambda v: soft(v, 0.5),
             lambda p: p.L1(0.5).prox,
-            lambda c: c.penalty.L1Norm(0.5).prox,
+            lambda _: peer("copt.penalty").L1Norm(0.5).prox,
         ),
         "weighted L1": Operator(
             fp.L1(weights), lambda v: soft(v, weights), lambda p: p.L1(weights).prox
@@ -100,15 +96,17 @@ def operators(n):
         "L1 ball": Operator(
             fp.L1Ball(mass),
             lambda v: onto_l1_ball(v, mass),
-            copt=lambda c: c.constraint.L1Ball(mass).prox,
+            copt=lambda _: peer("copt.constraint").L1Ball(mass).prox,
         ),
         "simplex": Operator(
             fp.Simplex(),
             lambda v: onto_simplex(v, 1),
-            copt=lambda c: c.constraint.SimplexConstraint().prox,
+            copt=lambda _: peer("copt.constraint").SimplexConstraint().prox,
         ),
         "half-space": Operator(fp.HalfSpace(normal), lambda v: v - max(unit @ v, 0) * unit),
-        "total variation": Operator(fp.TotalVariation(), copt=lambda c: c.tv_prox.prox_tv1d),
+        "total variation": Operator(
+            fp.TotalVariation(), copt=lambda _: peer("copt.tv_prox").prox_tv1d
+        ),
         "sorted L1": Operator(fp.SortedL1(weights), lambda v: pool(v, weights)),
         "nuclear norm": Operator(
             fp.NuclearNorm(shape, spectral),
@@ -127,10 +125,12 @@ def point(n):
 
 def prox_of(operator, solver):
     if solver == "fastprox":
-        return functools.partial(operator.term.prox, step=1.0)
+        ours = operator.term.prox
+        return lambda v: ours(v, 1.0)
     if solver == "NumPy":
         return operator.numpy
-    return at_unit_step(getattr(operator, solver)(peer(solver)))
+    prox = getattr(operator, solver)(peer(solver))
+    return lambda v: prox(v, 1.0)
 
 
 QUICK = ("L1", "simplex")

@@ -109,7 +109,9 @@ def test_stochastic_gradient(measure, name, task, solver):
 
     def ours():
         problem = fp.Problem(fp.LinearFit(X, y, loss), fp.ElasticNet(l1, l2))
-        return fp.Run(problem, fp.StochasticGradient(step, sampling="shuffle")).advance(EPOCHS * n).x
+        return (
+            fp.Run(problem, fp.StochasticGradient(step, sampling="shuffle")).advance(EPOCHS * n).x
+        )
 
     fits = {"fastprox": ours, "scikit-learn": lambda: theirs.fit(X, y).coef_}
     judge = functools.partial(objective, X, y, loss, l1, l2)

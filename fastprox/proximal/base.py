@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastprox import checks
 from fastprox.native import Array, Struct, inline, jit, like, parallel
+from fastprox.native.direct import direct
 
 _EPS = float(np.finfo(np.float64).eps)
+_NO_CALL: tuple[Any, ...] = (None, None, None, None)
 #: A streaming pass over fewer entries than this is not worth handing to another core.
 ENTRIES_PER_TASK = 1 << 15
 
@@ -75,7 +78,8 @@ class Proximable(ABC):
 
     def value(self, x: ArrayLike) -> float:
         """g(x), which is infinite outside a constraint by more than rounding."""
-        x = _writable(checks.vector(x, "x", self.size))
+        x = checks.vector(x, "x", self.size)
+        x = x if x.flags.writeable else x.copy()  # or the kernel would compile a second time
         return float(self.compile(x.size, x.dtype).value(x, rounding_slack(x.dtype)))
 
     def prox(self, v: ArrayLike, step: float) -> Array:
@@ -83,23 +87,18 @@ class Proximable(ABC):
         if type(step) is not float or not 0.0 < step < math.inf:
             step = checks.positive(step, "step")
         # The last call's kernel is taken while in use, so that threads share no scratch space.
-        last = self.__dict__.pop("_last_call", None)
-        if not (
-            last
-            and type(v) is np.ndarray
-            and v.shape == last[0]
-            and v.dtype is last[1]
-            and v.flags.carray
-        ):
-            v = _writable(checks.vector(v, "v", self.size))
-            if not last or (v.shape, v.dtype) != last[:2]:
-                kernel = self.compile(v.size, v.dtype)
-                last = v.shape, v.dtype, kernel, getattr(kernel, "checked_prox", None)
-        shape, dtype, kernel, checked_prox = last
+        own = self.__dict__
+        shape, dtype, kernel, call = last = own.pop("_last_call", _NO_CALL)
+        if not (type(v) is np.ndarray and v.shape == shape and v.dtype is dtype and v.flags.carray):
+            v = checks.vector(v, "v", self.size)
+            if v.shape != shape or v.dtype != dtype:
+                shape, dtype, kernel = v.shape, v.dtype, self.compile(v.size, v.dtype)
+                call = _checked_prox_of(kernel, v)
+                last = shape, dtype, kernel, call
         out = np.empty(shape, dtype)
-        if not (checked_prox(v, step, out) if checked_prox else _checked(kernel, v, step, out)):
+        if not call(kernel, v, step, out):
             checks.vector(v, "v", self.size)  # names the entry at fault
-        self.__dict__["_last_call"] = last
+        own["_last_call"] = last
         return out
 
     def __mul__(self, factor: float) -> Proximable:
@@ -128,11 +127,6 @@ class Proximable(ABC):
             return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
 
-def _writable(x: Array) -> Array:
-    """Kernels would compile a second time for a read-only array."""
-    return x if x.flags.writeable else x.copy()
-
-
 def check_term(g: object, name: str = "g") -> Proximable:
     """Refuse anything but a proximable term."""
     if not isinstance(g, Proximable):
@@ -149,11 +143,76 @@ def all_finite(v: Array) -> bool:
     return probe == 0
 
 
+@inline
+def stretch(task: int, size: int) -> tuple[Any, Any]:
+    """Where a task's entries begin and end. Unsigned bounds let loops be vectorised."""
+    first = task * ENTRIES_PER_TASK
+    return np.uint64(first), np.uint64(min(first + ENTRIES_PER_TASK, size))
+
+
+@inline
+def task_count(size: int) -> int:
+    """How many stretches cover this many entries."""
+    return -(-size // ENTRIES_PER_TASK)
+
+
 @jit
 def _checked(kernel: Any, v: Array, step: float, out: Array) -> bool:
-    """The prox, and whether v is finite. A kernel's `checked_prox` does both in one pass."""
+    """The prox. False if v may hold NaN or infinity."""
     kernel.prox(v, step, out)
     return all_finite(v)
+
+
+@jit
+def _stretch_task(task: int, kernel: Any, v: Array, step: float, out: Array) -> None:
+    """One stretch of a separable prox, which begins with NaN if v is not finite there."""
+    own_step = like(v, step)
+    zero = probe = like(v, 0)
+    first, end = stretch(task, v.size)
+    for i in range(first, end):
+        probe += zero * v[i]
+        out[i] = kernel.prox_at(np.int64(i), v[i], own_step)
+    if probe != 0:
+        out[first] = np.nan
+
+
+@jit
+def _check_task(task: int, v: Array, out: Array) -> None:
+    first, end = stretch(task, v.size)
+    if not all_finite(v[first:end]):
+        out[first] = np.nan
+
+
+@inline
+def _no_stretch_failed(out: Array) -> bool:
+    for first in range(0, out.size, ENTRIES_PER_TASK):
+        if np.isnan(out[first]):
+            return False
+    return True
+
+
+@jit
+def _checked_in_stretches(kernel: Any, v: Array, step: float, out: Array) -> bool:
+    parallel(_stretch_task, task_count(v.size), (kernel, v, step, out))
+    return _no_stretch_failed(out)
+
+
+@jit
+def _checked_on_all_cores(kernel: Any, v: Array, step: float, out: Array) -> bool:
+    kernel.prox(v, step, out)
+    parallel(_check_task, task_count(v.size), (v, out))
+    return _no_stretch_failed(out)
+
+
+def _checked_prox_of(kernel: Struct, v: Array) -> Callable[..., bool]:
+    """The fastest kernel like `_checked`, for vectors of v's length and precision."""
+    if getattr(kernel, "interpreted", True):  # a user's term in plain Python
+        return _checked.py_func  # type: ignore[attr-defined]
+    chosen = _checked
+    if v.size > ENTRIES_PER_TASK:
+        shares = getattr(kernel, "shares_cores", False)
+        chosen = _checked_in_stretches if shares else _checked_on_all_cores
+    return direct(chosen, kernel, vector := np.empty(1, v.dtype), 1.0, vector)
 
 
 def common_size(**parameters: float | Array) -> int | None:
@@ -172,32 +231,11 @@ def in_precision(parameter: float | Array, dtype: np.dtype[Any]) -> Any:
         return np.asarray(parameter, dtype)[()]
 
 
-@jit
-def _prox_task(task: int, kernel: Any, v: Array, step: float, out: Array) -> None:
-    """One stretch of the prox. It writes NaN first in it if v is not finite there."""
-    own_step = like(v, step)
-    zero = probe = like(v, 0)
-    first = task * ENTRIES_PER_TASK
-    for i in range(np.uint64(first), np.uint64(min(first + ENTRIES_PER_TASK, v.size))):
-        probe += zero * v[i]
-        out[i] = kernel.prox_at(np.int64(i), v[i], own_step)
-    if probe != 0:
-        out[first] = np.nan
-
-
-@jit
-def checked_prox_on_all_cores(self: Any, v: Array, step: float, out: Array) -> bool:
-    """`checked_prox` for a separable kernel whose `prox_at` never raises."""
-    tasks = -(-v.size // ENTRIES_PER_TASK)
-    parallel(_prox_task, tasks, (self, v, step, out))
-    for first in range(0, v.size, ENTRIES_PER_TASK):
-        if np.isnan(out[first]):
-            return False
-    return True
-
-
 class SeparableKernel(Struct):
     """The vector methods, from `prox_at`, `value_at` and `conjugate_at` of one coordinate."""
+
+    #: Whether a long vector may be split among threads: `prox_at` has no scratch and never raises.
+    shares_cores: ClassVar[bool] = False
 
     @jit
     def prox(self, v: Array, step: float, out: Array) -> None:

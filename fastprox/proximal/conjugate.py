@@ -11,9 +11,8 @@ from fastprox.proximal.base import (
     Proximable,
     SeparableKernel,
     check_term,
-    checked_prox_on_all_cores,
 )
-from fastprox.proximal.piecewise import PiecewiseKernel, pieces_of
+from fastprox.proximal.piecewise import pieces_of
 
 
 class SwappedKernel(Struct):
@@ -58,6 +57,10 @@ class SeparableSwappedKernel(SeparableKernel):
 
     original: Any
 
+    @property
+    def shares_cores(self) -> bool:  # type: ignore[override]
+        return self.original.shares_cores
+
     @inline
     def prox_at(self, i: int, v: float, step: float) -> float:
         return self.original.conjugate_prox_at(i, v, step)
@@ -75,14 +78,8 @@ class SeparableSwappedKernel(SeparableKernel):
         return self.original.value_at(i, x, slack)
 
 
-class SwappedPiecewiseKernel(SeparableSwappedKernel):
-    checked_prox = checked_prox_on_all_cores
-
-
 def conjugate_kernel(kernel: Struct, size: int, dtype: np.dtype[Any]) -> Struct:
     """The conjugate of a compiled term, whose scratch space it shares."""
-    if isinstance(kernel, PiecewiseKernel):
-        return SwappedPiecewiseKernel(original=kernel)
     if isinstance(kernel, SeparableKernel):
         return SeparableSwappedKernel(original=kernel)
     if hasattr(kernel, "conjugate_prox"):

@@ -1,4 +1,4 @@
-"""The Euclidean norm, its sum over groups, and its ball. One kernel serves all three."""
+"""The Euclidean norm, its sum over groups, and its ball."""
 
 from __future__ import annotations
 
@@ -10,20 +10,36 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array, Struct, at, inline, jit, jit_with
+from fastprox.native import Array, Struct, at, inline, jit, jit_with, parallel
+from fastprox.proximal.base import ENTRIES_PER_TASK, stretch
 from fastprox.proximal.conjugate import Conjugate
-from fastprox.proximal.norms import Norm, NormKernel, ratio
+from fastprox.proximal.norms import Norm, NormKernel, ratio, scale
+
+
+@inline
+def _square(v: Array, first: Any, end: Any) -> float:
+    square = 0.0
+    for i in range(np.uint64(first), np.uint64(end)):
+        square += np.float64(v[i]) * v[i]
+    return square
+
+
+@inline
+def _root(square: float, v: Array, first: int, end: int) -> float:
+    """The norm of v[first:end], from a square that may have overflowed or underflowed."""
+    if 1e-280 < square < 1e280:
+        return math.sqrt(square)
+    return _length_in_units(v[first:end], 2.0**600 if square < 1 else 2.0**-600)
 
 
 @inline
 def _length(v: Array, first: int, end: int) -> float:
-    """The norm of v[first:end], with no overflow or underflow."""
-    square = 0.0
-    for i in range(np.uint64(first), np.uint64(end)):
-        square += np.float64(v[i]) * v[i]
-    if 1e-280 < square < 1e280:
-        return math.sqrt(square)
-    return _length_in_units(v[first:end], 2.0**600 if square < 1 else 2.0**-600)
+    return _root(_square(v, first, end), v, first, end)
+
+
+@inline
+def _share_inside(length: float, radius: float) -> float:
+    return 1.0 if length <= radius else radius / length
 
 
 @jit_with(exact=True)
@@ -32,6 +48,51 @@ def _length_in_units(v: Array, unit: float) -> float:
     for i in range(v.size):
         square += (unit * v[i]) * (unit * v[i])
     return math.sqrt(square) / unit
+
+
+@jit
+def _square_task(task: int, v: Array, squares: Array) -> None:
+    first, end = stretch(task, v.size)
+    squares[task] = _square(v, first, end)
+
+
+@jit
+def _scale_task(task: int, v: Array, factor: float, out: Array) -> None:
+    first, end = stretch(task, v.size)
+    scale(v[first:end], factor, out[first:end])
+
+
+class LongVectorKernel(NormKernel):
+    """The Euclidean norm of a vector long enough to share among cores."""
+
+    weight: float
+    squares: Array
+
+    @jit
+    def _length(self, v: Array) -> float:
+        parallel(_square_task, self.squares.size, (v, self.squares))
+        square = 0.0
+        for task in range(self.squares.size):
+            square += self.squares[task]
+        return _root(square, v, 0, v.size)
+
+    @jit
+    def prox(self, v: Array, step: float, out: Array) -> None:
+        factor = 1 - _share_inside(self._length(v), step * self.weight)
+        parallel(_scale_task, self.squares.size, (v, factor, out))
+
+    @jit
+    def conjugate_prox(self, v: Array, step: float, out: Array) -> None:
+        factor = _share_inside(self._length(v), self.weight)
+        parallel(_scale_task, self.squares.size, (v, factor, out))
+
+    @inline
+    def value(self, x: Array, slack: float) -> float:
+        return self.weight * self._length(x)
+
+    @inline
+    def dual_norm(self, y: Array) -> float:
+        return ratio(self._length(y), self.weight)
 
 
 class GroupKernel(NormKernel):
@@ -53,8 +114,8 @@ class GroupKernel(NormKernel):
         source, starts = self.ordered if self.order.size else v, self.starts
         target = self.ordered if self.order.size else out
         for k in range(self.weights.size):
-            length, radius = _length(source, starts[k], starts[k + 1]), step * self.weights[k]
-            inside = 1.0 if length <= radius else radius / length
+            length = _length(source, starts[k], starts[k + 1])
+            inside = _share_inside(length, step * self.weights[k])
             factor = inside if projects else 1 - inside
             for i in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
                 target[i] = factor * source[i]
@@ -106,6 +167,9 @@ class EuclideanNorm(Norm):
         self.weight = self._least_weight = checks.non_negative(weight, "weight")
 
     def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
+        if size > ENTRIES_PER_TASK:
+            squares = np.empty(math.ceil(size / ENTRIES_PER_TASK))
+            return LongVectorKernel(weight=self.weight, squares=squares)
         return _kernel(np.array([0, size]), self.weight, None, dtype)
 
 

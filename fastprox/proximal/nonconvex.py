@@ -14,7 +14,6 @@ from fastprox.native.simd import maximum, minimum, select
 from fastprox.proximal.base import (
     Proximable,
     SeparableKernel,
-    checked_prox_on_all_cores,
     common_size,
 )
 
@@ -31,7 +30,7 @@ class LevellingKernel(SeparableKernel):
     plateau: Any
     concavity: Any
 
-    checked_prox = checked_prox_on_all_cores
+    shares_cores = True
 
     @inline
     def prox_at(self, i: int, v: float, step: float) -> float:

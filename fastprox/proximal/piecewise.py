@@ -15,7 +15,6 @@ from fastprox.native.simd import maximum, minimum, select
 from fastprox.proximal.base import (
     Proximable,
     SeparableKernel,
-    checked_prox_on_all_cores,
     common_size,
     in_precision,
 )
@@ -58,7 +57,7 @@ class PiecewiseKernel(SeparableKernel):
     right: Any
     curvature: Any
 
-    checked_prox = checked_prox_on_all_cores
+    shares_cores = True
 
     @inline
     def _clip(self, i: int, x: float) -> float:

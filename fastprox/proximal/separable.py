@@ -11,17 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Kernel, Struct, UserKernel, each_at, inline, jit
+from fastprox.native import Kernel, Struct, UserKernel, each_at, inline
 from fastprox.proximal.base import Proximable, SeparableKernel, common_size
 
 _EPS = float(np.finfo(np.float64).eps)
-
-
-@jit
-def _unknown_conjugate(*_: float) -> float:
-    if len(_):
-        raise ValueError("the conjugate's value is unknown: give Separable a conjugate function")
-    return np.nan
 
 
 @inline
@@ -38,7 +31,6 @@ class ScalarKernel(SeparableKernel):
 
     prox_function: Kernel
     value_function: Kernel
-    conjugate_function: Kernel
     parameters: tuple[Any, ...]
 
     @inline
@@ -52,11 +44,21 @@ class ScalarKernel(SeparableKernel):
 
     @inline
     def conjugate_at(self, i: int, y: float, slack: float) -> float:
-        parameters = each_at(self.parameters, i)
-        return _within_slack(self.conjugate_function, np.float64(y), slack, parameters)
+        if i >= 0:  # always, but the compiler needs a path that gives a number
+            raise ValueError(
+                "the conjugate's value is unknown: give Separable a conjugate function"
+            )
+        return np.nan
 
 
 class ScalarKernelWithConjugate(ScalarKernel):
+    conjugate_function: Kernel
+
+    @inline
+    def conjugate_at(self, i: int, y: float, slack: float) -> float:
+        parameters = each_at(self.parameters, i)
+        return _within_slack(self.conjugate_function, np.float64(y), slack, parameters)
+
     @inline
     def conjugate_prox_at(self, i: int, v: float, step: float) -> float:
         """The Moreau identity, moved back into the domain if its rounding error has left that."""
@@ -101,20 +103,28 @@ class Separable(Proximable):
         convex: bool = True,
         **parameters: ArrayLike,
     ) -> None:
-        declared = list(inspect.signature(prox).parameters) if callable(prox) else []
+        plain = getattr(prox, "py_func", prox)
+        declared = list(inspect.signature(plain).parameters) if inspect.isfunction(plain) else []
         keys = sorted(parameters, key=lambda key: declared.index(key) if key in declared else -1)
-        self.parameters = {k: checks.parameter(parameters[k], k, infinite=True) for k in keys}
-        self.size = common_size(**self.parameters)
+        self._parameters = {k: checks.parameter(parameters[k], k, infinite=True) for k in keys}
+        self.size = common_size(**self._parameters)
         self.convex = bool(convex)
         self.has_conjugate = self.convex and conjugate is not None
-        self._kernel = (ScalarKernel if conjugate is None else ScalarKernelWithConjugate)(
-            prox_function=_compile_scalar(prox, "prox", ["v", "step"], keys),
-            value_function=_compile_scalar(value, "value", ["x"], keys),
-            conjugate_function=_unknown_conjugate  # type: ignore[arg-type]
-            if conjugate is None
-            else _compile_scalar(conjugate, "conjugate", ["y"], keys),
-            parameters=tuple(self.parameters.values()),
-        )
+        fields: dict[str, Any] = {
+            "prox_function": _compile_scalar(prox, "prox", ["v", "step"], keys),
+            "value_function": _compile_scalar(value, "value", ["x"], keys),
+            "parameters": tuple(self._parameters.values()),
+        }
+        if conjugate is None:
+            self._kernel = ScalarKernel(**fields)
+        else:
+            fields["conjugate_function"] = _compile_scalar(conjugate, "conjugate", ["y"], keys)
+            self._kernel = ScalarKernelWithConjugate(**fields)
 
     def compile(self, size: int, dtype: np.dtype[Any]) -> Struct:
         return self._kernel
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=6, edgeitems=2):
+            shown = "".join(f", {key}={value!r}" for key, value in self._parameters.items())
+        return f"Separable({self._kernel.prox_function.__name__}{shown})"
