@@ -136,7 +136,7 @@ class ColumnSweeps(Solver):
             length = self._sweep()
             self._history[self._sweeps % (_MEMORY + 1)] = self.values
             self._goal = sub.reduction**2 * length if self._goal < 0 else self._goal
-            self._sweeps, work = self._sweeps + 1, work + 3 * sub.design.work
+            self._sweeps, work = self._sweeps + 1, work + 2 * sub.design.work
             self.done = not length > self._goal or self._sweeps >= _MOST_SWEEPS
         return work
 

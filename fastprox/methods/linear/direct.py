@@ -21,29 +21,33 @@ _MOST_SWEEPS = 3000
 _EPS = float(np.finfo(np.float64).eps)
 
 
-def direct_work(design: Design, free: int) -> float:
-    """The time to make the Hessian, and to factorise it on this many coordinates."""
-    return hessian_work(design) + face_work(free) if design.size <= LARGEST_HESSIAN else np.inf
+def direct_work(design: Design, free: int, smooth: bool) -> float:
+    """The time to make the Hessian, and to solve on it with this many free coordinates."""
+    if design.size > LARGEST_HESSIAN:
+        return np.inf
+    finding_the_face = 0 if smooth else 2 * face_work(free) + 10 * free * design.size
+    return hessian_work(design) + face_work(free) + finding_the_face
 
 
 @inline
 def _face_work(m: int) -> float:
-    return m * m * (m / 50 + 2)
+    return m * m * (m / 35 + 3)
 
 
 face_work = _face_work.py_func  # type: ignore[attr-defined]
 
 
 @jit
-def _list_changes(new: Array, held: Array, changes: Array) -> int:
-    count = 0
+def _list_changes(new: Array, held: Array, changes: Array) -> tuple[int, int]:
+    """Gives the count of samples to redo, and the count that have any curvature."""
+    count = curved = 0
     for i in range(new.size):
         change = new[i] - held[i]
         stale = abs(change) > _STALENESS * new[i]
         changes[i] = change if stale else 0.0
         held[i] = new[i] if stale else held[i]
-        count += stale
-    return count
+        count, curved = count + stale, curved + (new[i] != 0)
+    return count, curved
 
 
 class StoredHessian:
@@ -61,14 +65,16 @@ class StoredHessian:
     def aim_at(self, curvatures: Array) -> None:
         """Begin to bring the matrix up to date. `advance` does the work."""
         self._next, samples = 0, self.design.samples
+        self._share = 1.0
         if self._held is not None and self.design.outputs == 1:
             self._pending = np.empty_like(curvatures)
-            self._share = _list_changes(curvatures[0], self._held[0], self._pending[0]) / samples
-            self._next = 0 if self._share else samples
-            if self._share < 0.85:
+            count, curved = _list_changes(curvatures[0], self._held[0], self._pending[0])
+            if count <= 0.85 * curved:
+                self._next, self._share = 0 if count else samples, count / samples
                 return
+            self._share = max(curved, 1) / samples
         self.matrix.fill(0)
-        self._held, self._pending, self._share = curvatures.copy(), curvatures, 1.0
+        self._held, self._pending = curvatures.copy(), curvatures
 
     def forget(self) -> None:
         """Start afresh next time, in case updates have cancelled badly."""

@@ -34,7 +34,8 @@ from fastprox.smooth.linear.svm_dual import row_squares
 
 _EPS = float(np.finfo(np.float64).eps)
 _LARGEST_FACE = 1024
-_SHRINKING, _PASSES_PER_REVIEW, _CREDIT, _REDUCTION = 1.0, 2.0, 1.0, 0.1
+_RELAXATION = 1.4
+_SHRINKING, _PASSES_PER_REVIEW, _CREDIT, _REDUCTION = 0.2, 3.0, 1.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class HingeSearch(Search):
         goal = max(0.5 * self.aim() * self._size, _REDUCTION * self._gap) if self._size else 0.0
         visits, size = sweeps.visits, self._size
         allowed = min(_PASSES_PER_REVIEW * design.samples + 4 * CALL_WORK / each, SLICE / each)
-        sweeps.sweep_boxes(goal, int(allowed) if size else 1, _SHRINKING)
+        sweeps.sweep_boxes(goal, int(allowed) if size else 1, _SHRINKING, _RELAXATION)
         work = (sweeps.visits - visits) * each
         self._credit += work * _CREDIT
         self.work += work + self._solve_faces() + design.work + CALL_WORK
@@ -175,7 +176,7 @@ class RidgeSearch(Search):
         values = np.zeros(design.shape)
         if x.any():  # a warm start is used only if its own dual point is any good
             point = model.at(model.inner(x))
-            if objective.estimate(point)[0] < point.value:
+            if objective.estimate(point).gap < point.value:
                 values, centre = -point.slopes / self._ridge, point.x[-1] * bool(centre)
         if loss.kind == LOGISTIC:
             shares = np.divide(y * values[0, :n], costs, out=np.zeros(n), where=costs > 0)
@@ -203,7 +204,7 @@ class RidgeSearch(Search):
         if objective.model.loss.kind == LOGISTIC:
             sweeps.sweep_entropies()
         else:
-            sweeps.sweep_boxes(0.0, 1, 1.0)
+            sweeps.sweep_boxes(0.0, 1, 1.0, 1.0)
         if objective.penalty.free_intercept:
             sweeps.primal[-1] += sweeps.bias_weight * sweeps.table[:, columns.VALUE].sum()
         self._gaps.append(sweeps.gap)

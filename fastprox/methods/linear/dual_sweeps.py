@@ -70,7 +70,7 @@ class DualSweeps(Struct):
         prefetch(self.table, 8 * coming)
 
     @jit
-    def sweep_boxes(self, goal: float, visits: int, shrinking: float) -> None:
+    def sweep_boxes(self, goal: float, visits: int, shrinking: float, relaxation: float) -> None:
         """Sweep, with shrinking, until `gap` meets the goal or this many visits are made."""
         rows, table, primal, order = self.rows, self.table, self.primal, self.order
         end, bias = self.visits + visits, primal[-1]
@@ -83,7 +83,7 @@ class DualSweeps(Struct):
                 own = table[i]
                 old, low, high = own[VALUE], own[LOW], own[HIGH]
                 slope = rows.dot(np.int64(i), primal) + (bias - own[TARGET] + own[RIDGE] * old)
-                new = minimum(maximum(old - own[STEP] * slope, low), high)
+                new = minimum(maximum(old - relaxation * own[STEP] * slope, low), high)
                 order[kept] = i
                 if new != old:
                     own[VALUE], bias = new, bias + self.bias_weight * (new - old)

@@ -59,7 +59,7 @@ class ProximalNewton(Aiming):
 
 def hessian_is_cheap(design: Design, products: float) -> bool:
     """Whether the whole Hessian takes no longer to make and factorise than this many products."""
-    return direct_work(design, design.size) <= products * design.work + 10 * CALL_WORK
+    return direct_work(design, design.size, smooth=True) <= products * design.work + 10 * CALL_WORK
 
 
 class NewtonSearch(Search):
@@ -153,8 +153,10 @@ class NewtonSearch(Search):
         )
         # Iterating would take about this many products, however well it went.
         products = 25 if self._penalty.smooth and not model.loss.quadratic else 50
+        if design.outputs > 1:  # its Hessian is made anew for each step
+            products, self._iterating_work = 8, 0.8 * self._iterating_work * bool(self._stored)
         self._affordable = products * part.work + 10 * CALL_WORK
-        self._direct_work = direct_work(part, min(free, part.size))
+        self._direct_work = direct_work(part, min(free, part.size), self._penalty.smooth)
         if not (self._stored and design.outputs == 1 and self._go_direct(sub.start.copy())):
             if self._direct_is_due():
                 self._go_direct(sub.start.copy())

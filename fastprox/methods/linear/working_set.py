@@ -25,32 +25,23 @@ _LARGEST_SHARE = 0.4
 @jit
 def _rank(
     g: PenaltyKernel,
+    lively: Array,
     x: Array,
     gradient: Array,
     lipschitz: Array,
-    outputs: int,
     scale: float,
     radius: float,
-    features: Array,
     distances: Array,
-) -> tuple[int, int, int]:
-    """List the features that are not screened out, each with its signed distance from binding.
-
-    That of a feature in use is minus infinity. Gives the counts listed, in use, and violated.
-    """
-    p, count, used, violated = features.size, 0, 0, 0
-    for j in range(p):
-        nearest, screened = np.inf, True
-        for i in range(j, outputs * p, p):
-            least, most = g.slopes_at(i, x[i])
-            y, norm = -gradient[i], math.sqrt(lipschitz[i])
-            slack = min(y - least, most - y)
-            screened &= slack >= 0 and min(scale * y - least, most - scale * y) >= radius * norm
-            nearest = min(nearest, slack / max(norm, 1e-300)) if least < most else -np.inf
-        features[count], distances[count] = j, nearest
-        used, violated = used + (nearest == -np.inf), violated + (-np.inf < nearest < 0)
-        count += not screened or nearest == -np.inf
-    return count, used, violated
+) -> None:
+    """Each coordinate's signed distance from binding: -inf if it is in use, inf if screened out."""
+    for k in range(lively.size):
+        i = lively[k]
+        least, most = g.slopes_at(i, x[i])
+        y, norm = -gradient[i], math.sqrt(lipschitz[i])
+        slack = min(y - least, most - y)
+        screened = slack >= 0 and min(scale * y - least, most - scale * y) >= radius * norm
+        distance = np.inf if screened else slack / max(norm, 1e-300)
+        distances[k] = distance if least < most else -np.inf
 
 
 class WorkingSet(NamedTuple):
@@ -63,20 +54,16 @@ class WorkingSet(NamedTuple):
 def choose(objective: Objective, point: Point, previous: Array | None) -> WorkingSet:
     """The next working set. It has the very array `previous` if that still serves."""
     model, design = objective.model, objective.model.design
-    gap, scale = objective.estimate(point)
-    features, distances = np.empty(design.features, np.int64), np.empty(design.features)
-    count, used, violated = _rank(
-        objective.penalty.kernel,
-        point.x,
-        point.gradient,
-        model.coordinate_lipschitz,
-        design.outputs,
-        scale,
-        math.sqrt(2 * max(gap, 0.0)),
-        features,
-        distances,
-    )
-    features, distances = features[:count], distances[:count]
+    gap, scale, features = objective.estimate(point)
+    features = features[: features.searchsorted(design.coefficients)]
+    facts = (point.x, point.gradient, model.coordinate_lipschitz, scale, math.sqrt(2 * max(gap, 0)))
+    _rank(objective.penalty.kernel, features, *facts, distances := np.empty(features.size))
+    if design.outputs > 1:  # a feature goes by the nearest of its classes
+        nearest = np.full(design.features, np.inf)
+        np.minimum.at(nearest, features % design.features, distances)
+        features, distances = np.arange(design.features), nearest
+    used = int(np.count_nonzero(distances == -np.inf))
+    violated = int(np.count_nonzero(distances < 0)) - used
     newcomers = violated
     if previous is not None:
         needed = features[distances < 0]
@@ -87,7 +74,8 @@ def choose(objective: Objective, point: Point, previous: Array | None) -> Workin
     # Columns that are short beside a full product are cheap to try in numbers.
     least = max(_LEAST_NEWCOMERS, min(design.features // 64, design.samples // 8))
     size = used + min(max(used, least), 2 * violated + _LEAST_NEWCOMERS // 2)
-    if size < count:
+    size = min(size, int(np.count_nonzero(distances < np.inf)))
+    if size < features.size:
         features = np.sort(features[distances.argpartition(size)[:size]])
     if features.size > _LARGEST_SHARE * design.features:
         features = np.arange(design.features)

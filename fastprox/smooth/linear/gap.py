@@ -10,7 +10,7 @@ that a Newton step on those coordinates would make to it.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,6 +131,14 @@ def _is_at_rounding_level(
     return True
 
 
+class Estimate(NamedTuple):
+    """A gap, the scale of its u, and `Penalty.lively` if g has kinks or bounds."""
+
+    gap: float
+    scale: float
+    lively: Array
+
+
 class Objective:
     """f + g for a piecewise g, in the coordinates of `model`."""
 
@@ -143,16 +151,20 @@ class Objective:
         )
         self._last: tuple[Any, ...] = (None,)
 
-    def _bound(self, point: Point, slopes: Array, gradient: Array) -> tuple[float, float]:
-        """The gap and the scale of u, taking the gradient to be right where there is no penalty."""
+    def _bound(self, point: Point, slopes: Array, gradient: Array) -> Estimate:
+        """The gap, taking the gradient to be right where there is no penalty."""
         kernel = self.penalty.kernel
-        needed, cautious = kernel.dual_scales(gradient)
+        if self.penalty.smooth:
+            gap = kernel.smooth_gap(point.x, gradient) + _loss_gap(self.model, point, slopes, 1.0)
+            return Estimate(gap, 1.0, self.penalty.unpenalised)
+        lively = self.penalty.lively(point.x, gradient)
+        needed, cautious = kernel.dual_scales(lively, gradient)
         found = []
         # A slight square in g makes g* finite but huge, and it is then better to scale as without.
         for scale in (needed, cautious) if cautious < needed else (needed,):
-            gap = kernel.fenchel_gap(point.x, gradient, scale)
+            gap = kernel.fenchel_gap(lively, point.x, gradient, scale)
             found.append((gap + _loss_gap(self.model, point, slopes, scale), scale))
-        return min(found)
+        return Estimate(*min(found), lively)
 
     def _unpenalised_lipschitz(self) -> Any:
         if self._only_intercepts:
@@ -166,20 +178,20 @@ class Objective:
         )
         return out
 
-    def estimate(self, point: Point) -> tuple[float, float]:
-        """The gap and the scale of u, with a cheap guess for the unpenalised coordinates."""
+    def estimate(self, point: Point) -> Estimate:
+        """The gap, with a cheap guess for the unpenalised coordinates."""
         last = self._last
         if last[0] is not point:
-            gap, scale = self._bound(point, point.slopes, point.gradient)
+            gap, scale, lively = self._bound(point, point.slopes, point.gradient)
             if self.penalty.unpenalised.size:
                 lipschitz = np.maximum(self._unpenalised_lipschitz(), 1e-300)
                 gap += float((self._unpenalised_imbalances(point) ** 2 / lipschitz).sum()) / 2
-            last = self._last = (point, gap, scale)
-        return last[1:]
+            last = self._last = (point, Estimate(gap, scale, lively))
+        return last[1]
 
     def error(self, point: Point, objective: float, slack: float) -> float:
         """The estimate of the gap, relative as `tol` is."""
-        _, gap, scale = _result(self.model, objective, self.estimate(point)[0], slack)
+        _, gap, scale = _result(self.model, objective, self.estimate(point).gap, slack)
         return max(gap, 0.0) / scale if scale else float(gap > 0)
 
     def gap(self, x: Array, slack: float) -> Gap:
@@ -189,7 +201,7 @@ class Objective:
         objective = point.value + kernel.value(point.x, slack)
         if not math.isfinite(objective):
             return Gap(objective, math.inf, math.inf)
-        gap = self.estimate(point)[0]
+        gap = self.estimate(point).gap
         if self.penalty.unpenalised.size:
             gap = self._gap_with_unpenalised(point, gap > _HOPELESS * abs(objective))
         # The gap of a kink or a weak square is of first order in the gradient's error. When x is
@@ -198,8 +210,7 @@ class Objective:
             facts = (point.x, point.gradient, model.coordinate_lipschitz, point.value, slack)
             if _is_at_rounding_level(kernel, *facts):
                 gap = min(gap, self._corrected_gap(point, np.arange(x.size)))
-        if not gap < abs(objective):  # u = 0 is always feasible
-            gap = float(np.fmin(gap, point.value + kernel.fenchel_gap(point.x, point.x, 0.0)))
+        gap = float(np.fmin(gap, objective - self.penalty.floor))  # no loss is negative
         return _result(model, objective, gap, slack)
 
     def _gap_with_unpenalised(self, point: Point, hopeless: bool) -> float:
@@ -207,12 +218,12 @@ class Objective:
         noise = _rounding_noise(point.slopes, model.loss.weights)
         allowed = noise * np.sqrt(self._unpenalised_lipschitz() / model.loss.curvature)
         if (abs(self._unpenalised_imbalances(point)) <= allowed).all():
-            return self.estimate(point)[0]
+            return self.estimate(point).gap
         if self._only_intercepts:
             slopes = _intercepts_corrected(model, point)
             gradient = model.design.backward(slopes)
             balanced = (abs(gradient[chosen]) <= allowed).all()
-            return self._bound(point, slopes, gradient)[0] if balanced else math.inf
+            return self._bound(point, slopes, gradient).gap if balanced else math.inf
         return math.inf if hopeless else self._corrected_gap(point, chosen)
 
     def _corrected_gap(self, point: Point, candidates: Array) -> float:
@@ -248,4 +259,4 @@ class Objective:
         _imbalances(kernel, unpenalised, point.x, gradient, left := np.empty(unpenalised.size))
         if not (abs(left) <= allowed[unpenalised]).all():
             return math.inf
-        return self._bound(point, slopes, gradient)[0]
+        return self._bound(point, slopes, gradient).gap

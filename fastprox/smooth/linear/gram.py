@@ -18,15 +18,15 @@ def gram_work(design: Design) -> float:
     """The time of one Gram matrix, in the units of `Design.work`."""
     entries, features = design.data.entries, design.features
     if design.data.sparse:
-        return 0.6 * entries**2 / design.samples + entries + 3 * features**2
-    return entries * (0.025 * features + 0.6) + 3 * features**2
+        return 0.6 * entries**2 / design.samples + entries + 20 * features**2
+    return entries * (0.025 * features + 0.6) + 10 * features**2
 
 
 def add_gram(design: Design, weights: Array, first: int, end: int, out: Array) -> None:
     """out += the Gram matrix of the samples from `first` to `end`. Zero weights cost nothing."""
     data, side = design.data, design.features + 1
     work = gram_work(design) * (end - first) / design.samples
-    tasks = task_count(work, max(2, min(8, 200_000 / side**2))) if end - first > side else 1
+    tasks = task_count(work, max(2, min(8, 20_000 / side**2, work / 2e5))) if end - first > side else 1
     side += -side % _BLOCK_WIDTH
     sums = np.zeros((tasks, side, side))
     if data.sparse:
@@ -44,8 +44,13 @@ def _add_triangles(sums: Array, out: Array) -> None:
             other = sums[task, i]
             for j in range(i + 1):
                 row[j] += other[j]
+        own = out[i]
         for j in range(i + 1):
-            out[j, i] = out[i, j] = out[i, j] + row[j]
+            own[j] += row[j]
+    for first in range(0, len(out), 8):  # eight rows a pass fill whole cache lines of the mirror
+        for j in range(min(first + 8, len(out))):
+            for i in range(max(first, j + 1), min(first + 8, len(out))):
+                out[j, i] = out[i, j]
 
 
 @jit

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fastprox.native import Array, Struct, inline, jit
-from fastprox.native.simd import maximum, minimum
+from fastprox.native import Array, Struct, at, inline, jit
+from fastprox.native.simd import lanes, load, mask_bits, maximum, minimum, select, splat
 from fastprox.proximal import Proximable, Zero
 from fastprox.proximal.blocks import Blocks
 from fastprox.proximal.piecewise import Pieces, PiecewiseKernel, pieces_of
 
 ZERO = Zero()
+# A coordinate at zero is passed over while its slope is within this share of its kink's.
+_QUIET = 0.75
 
 
 class WithIntercept(Proximable):
@@ -58,6 +60,9 @@ class PenaltyKernel(Struct):
 
     pieces: PiecewiseKernel
     shared: int
+    #: For each entry, the slopes of -f between which a coordinate at zero is of no interest.
+    quiet_low: Array
+    quiet_high: Array
 
     @inline
     def slot(self, i: int) -> int:
@@ -81,10 +86,48 @@ class PenaltyKernel(Struct):
 
     @jit
     def value(self, x: Array, slack: float) -> float:
-        total = 0.0
-        for i in range(x.size):
-            total += self.pieces.value_at(self.slot(i), x[i], slack)
+        total, first = 0.0, self.shared
+        for i in range(first):
+            total += self.pieces.value_at(0, x[i], slack)
+        for k in range(x.size - first):
+            total += self.pieces.value_at(k + 1, at(x, first + k), slack)
         return total
+
+    @inline
+    def _smooth_term(self, k: int, x: float, gradient: float) -> float:
+        curvature = at(self.pieces.curvature, k)
+        excess = gradient + at(self.pieces.left, k) + curvature * x
+        return excess * excess * select(curvature > 0, 0.5 / curvature, 0.0)
+
+    @jit
+    def smooth_gap(self, x: Array, gradient: Array) -> float:
+        """`fenchel_gap` at a scale of one, for a g with no kinks or bounds."""
+        total, first = 0.0, self.shared
+        for i in range(first):
+            total += self._smooth_term(0, x[i], gradient[i])
+        for k in range(x.size - first):
+            total += self._smooth_term(k + 1, at(x, first + k), at(gradient, first + k))
+        return total
+
+    @jit
+    def list_lively(self, x: Array, gradient: Array, out: Array) -> int:
+        """List the coordinates that are in use or might soon be, and count them."""
+        width, count = lanes(x), 0
+        for first in range(0, x.size, width):
+            lively = -1
+            if first + width <= self.shared or self.shared <= first + 1 <= x.size - width:
+                if first + width <= self.shared:
+                    low, high = splat(x, self.quiet_low[0]), splat(x, self.quiet_high[0])
+                else:
+                    low = load(self.quiet_low, self.slot(first))
+                    high = load(self.quiet_high, self.slot(first))
+                y = -load(gradient, first)
+                lively = mask_bits(~((load(x, first) == 0.0) & (low < y) & (y < high)))
+            if lively:
+                for lane in range(min(width, x.size - first)):
+                    out[np.uint64(count)] = first + lane
+                    count += (lively >> lane) & 1
+        return count
 
     @jit
     def value_on(self, coordinates: Array, values: Array) -> float:
@@ -100,13 +143,14 @@ class PenaltyKernel(Struct):
             values[k] = self.pieces._clip(self.slot(coordinates[k]), values[k])
 
     @jit
-    def dual_scales(self, gradient: Array) -> tuple[float, float]:
+    def dual_scales(self, chosen: Array, gradient: Array) -> tuple[float, float]:
         """The largest t <= 1 that keeps g*(-t gradient) finite, and the same without g's squares.
 
         Slopes of zero, for which no t would do, are passed over.
         """
         g, needed, cautious = self.pieces, 1.0, 1.0
-        for i in range(gradient.size):
+        for place in range(chosen.size):
+            i = chosen[place]
             k, y = np.uint64(self.slot(i)), -gradient[i]
             if needed * y > g.right[k] or needed * y < g.left[k]:
                 limit, bound = (g.right[k], g.upper[k]) if y > 0 else (g.left[k], g.lower[k])
@@ -116,10 +160,11 @@ class PenaltyKernel(Struct):
         return needed, cautious
 
     @jit
-    def fenchel_gap(self, x: Array, gradient: Array, scale: float) -> float:
+    def fenchel_gap(self, chosen: Array, x: Array, gradient: Array, scale: float) -> float:
         """g(x) + g*(y) - y'x, where y is the nearest point to -scale gradient at which g* is finite."""
         g, total = self.pieces, 0.0
-        for i in range(x.size):
+        for place in range(chosen.size):
+            i = chosen[place]
             k, y = self.slot(i), -scale * gradient[i]
             least, most = self.slopes_at(i, x[i])
             if least <= y <= most:
@@ -143,7 +188,11 @@ class Penalty:
             table = np.column_stack([table, *[pieces_of(tail)] * (size - coefficients)])  # type: ignore[list-item]
         self.table = pieces = Pieces(*np.ascontiguousarray(table))
         compiled = PiecewiseKernel(**pieces._asdict())
-        self.kernel = PenaltyKernel(pieces=compiled, shared=self._shared)
+        kinked = pieces.kink == 0
+        low = np.where(pieces.lower == 0, -np.inf, np.where(kinked, _QUIET * pieces.left, np.inf))
+        high = np.where(pieces.upper == 0, np.inf, np.where(kinked, _QUIET * pieces.right, -np.inf))
+        low[(low > 0) | (high < 0) | (pieces.lower > 0) | (pieces.upper < 0)] = np.inf
+        self.kernel = PenaltyKernel(pieces=compiled, shared=self._shared, quiet_low=low, quiet_high=high)
         no_floor, no_ceiling = pieces.lower == -np.inf, pieces.upper == np.inf
         self._smooth = no_floor & no_ceiling & (pieces.left == pieces.right)
         #: Whether g has no bounds, and whether it has no kinks either.
@@ -156,10 +205,17 @@ class Penalty:
         )
         #: Whether g is bounded below.
         self.bounded = bool(reach.min() >= 0)
+        #: A lower bound on g.
+        self.floor = 0.0 if pieces.left.max() <= 0 <= pieces.right.min() else -np.inf
         #: The coordinates along which g does not grow, in one direction or both.
         self.unpenalised = self._coordinates(reach <= 0)
         free = self._smooth & flat & (pieces.left == 0)
         self.free_intercept = size > coefficients and bool(free[coefficients - size :].all())
+
+    def lively(self, x: Array, gradient: Array) -> Array:
+        """The coordinates that can add to the gap or join a working set."""
+        listed = np.empty(self.size + 1, np.int64)
+        return listed[: self.kernel.list_lively(x, gradient, listed)]
 
     def _coordinates(self, chosen: Array) -> Array:
         slots = np.flatnonzero(chosen)
