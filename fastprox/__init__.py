@@ -8,6 +8,7 @@ from fastprox.methods import (
     Method,
     ProximalGradient,
 )
+from fastprox.methods.quasi_newton import LBFGS
 from fastprox.problem import Certificate, Problem
 from fastprox.proximal import L1, Box, Conjugate, Hinge, Separable, SquaredNorm, Zero
 from fastprox.result import ConvergenceWarning, Result, Status
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "L1",
+    "LBFGS",
     "AcceleratedProximalGradient",
     "Box",
     "Certificate",
@@ -50,7 +52,7 @@ def __getattr__(name: str) -> object:
 
     homes = "proximal losses models smooth.model_fit smooth.linear methods.stochastic"
     homes += " methods.variance_reduced methods.accelerated_coordinate methods.linear methods.svm"
-    homes += " methods.custom autodiff svm path comparison"
+    homes += " methods.custom methods.quasi_newton autodiff svm path comparison"
     if not name.startswith("_"):
         if importlib.util.find_spec(f"fastprox.{name}"):
             return importlib.import_module(f"fastprox.{name}")

@@ -109,7 +109,7 @@ class Problem:
         objective = value + kernel.value(x, slack)
         if not (math.isfinite(objective) and np.isfinite(gradient).all()):
             return Certificate(objective, None, math.inf)
-        steps = self._residual_steps(x, gradient)
+        steps = self._residual_steps(x, value, gradient)
         if isinstance(self.g, Zero):
             residual = gradient
         else:
@@ -128,9 +128,9 @@ class Problem:
         scale = max(_norm(weights * gradient), _norm(weights * typical))
         return Certificate(objective, None, _ratio(_norm(weights * residual), scale))
 
-    def _residual_steps(self, x: Array, gradient: Array) -> Any:
+    def _residual_steps(self, x: Array, value: float, gradient: Array) -> Any:
         """The inverse of f's curvature: for each coordinate where that is known and g allows."""
-        curvatures = self.f.coordinate_lipschitz
+        curvatures = self.f.curvatures_near(x, value, gradient)
         factor = 1.0 if self.g.convex else _NONCONVEX_STEP_FACTOR
         if curvatures is None:
             if isinstance(self.g, Zero):

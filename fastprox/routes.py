@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from fastprox.methods import AcceleratedProximalGradient, CoordinateNewton, Method, linear, svm
+from fastprox.methods.quasi_newton import LBFGS
 from fastprox.problem import Problem
+from fastprox.proximal import Zero
 
 
 def fastest_method(problem: Problem, tol: float) -> Method:
@@ -12,4 +14,6 @@ def fastest_method(problem: Problem, tol: float) -> Method:
         return method
     if CoordinateNewton.suits(problem):
         return CoordinateNewton()
+    if isinstance(problem.g, Zero):
+        return LBFGS()
     return AcceleratedProximalGradient(restart=True)

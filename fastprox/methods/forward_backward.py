@@ -22,10 +22,11 @@ def copy(source: Array, out: Array) -> None:
 
 
 @jit
-def _descend(y: Array, gradient: Array, step: float, out: Array) -> None:
+def _prox_step(g: Any, y: Array, gradient: Array, step: float, forward: Array, out: Array) -> None:
     own_step = like(y, step)
     for i in range(y.size):
-        out[i] = y[i] - own_step * gradient[i]
+        forward[i] = y[i] - own_step * gradient[i]
+    g.prox(forward, step, out)
 
 
 class FixedStep(Struct):
@@ -43,8 +44,7 @@ class FixedStep(Struct):
         """Write the step from y to `out`, which may be y."""
         self.f.gradient(y, self.gradient)
         self.gradients += 1
-        _descend(y, self.gradient, self.step, self.forward)
-        self.g.prox(self.forward, self.step, out)
+        _prox_step(self.g, y, self.gradient, self.step, self.forward, out)
 
 
 @jit
@@ -90,8 +90,7 @@ class Backtracking(FixedStep):
             copy(self.trial_gradient, self.gradient)
         for _ in range(_MOST_HALVINGS):
             step = self.step
-            _descend(y, self.gradient, step, self.forward)
-            self.g.prox(self.forward, step, self.trial)
+            _prox_step(self.g, y, self.gradient, step, self.forward, self.trial)
             self.trial_value = self.f.evaluate(self.trial, self.trial_gradient)
             self.gradients += 1
             square, slope, rise = _moves(y, self.gradient, self.trial, self.trial_gradient)

@@ -68,7 +68,10 @@ def _format(kind: Any) -> str:
 
 
 class _MutableField:
-    """Reads and writes, from Python, a number that kernels may change. These come first."""
+    """Reads and writes, from Python, a number that kernels may change. These come first.
+
+    It has no `__set__`, so that an interpreted Struct's own attribute can stand in front of it.
+    """
 
     def __init__(self, kind: type, position: int) -> None:
         self._kind = kind
@@ -80,15 +83,15 @@ class _MutableField:
             return self
         return self._kind(self._format.unpack_from(instance._memory, self._offset)[0])
 
-    def __set__(self, instance: Any, value: Any) -> None:
+    def write(self, instance: Any, value: Any) -> None:
         self._format.pack_into(instance._memory, self._offset, self._kind(value))
 
 
 @functools.cache
 def _layout(cls: type[Struct], kinds: tuple[Any, ...]) -> tuple[StructType | None, struct.Struct]:
-    """The Numba type and the packing of a Struct. An interpreted one packs `Mutable` fields only."""
+    """The Numba type and the packing of a Struct. An interpreted one has neither."""
     if any(kind is None for kind in kinds):
-        return None, struct.Struct("".join(map(_format, kinds[: len(cls._mutable)])))
+        return None, struct.Struct("")
     names = (*cls._mutable, *cls._constant)
     fields = tuple((name, field_type(kind)) for name, kind in zip(names, kinds, strict=True))
     members = {name: inspect.getattr_static(cls, name) for name in dir(cls)}
@@ -140,12 +143,14 @@ class Struct:
             _numba_type_=numba_type,
             interpreted=numba_type is None,
         )
+        if numba_type is None:
+            vars(self).update(zip(self._mutable, mutable, strict=True))
 
     def _pack(self, mutable: list[Any], fields: dict[str, Any]) -> tuple[StructType | None, bytes]:
         words: list[Any] = []
         values = mutable + [fields[name] for name in self._constant]
         numba_type, packing = _layout(type(self), tuple([_flatten(v, words) for v in values]))
-        return numba_type, packing.pack(*(mutable if numba_type is None else words))
+        return numba_type, packing.pack(*(words if numba_type is not None else ()))
 
     if TYPE_CHECKING:
 
@@ -156,7 +161,13 @@ class Struct:
     else:
 
         def __setattr__(self, name: str, value: Any) -> None:
-            if name in self._constant and not self.interpreted:
+            if self.interpreted:
+                vars(self)[name] = value
+                return
+            if name in self._mutable:
+                getattr(type(self), name).write(self, value)
+                return
+            if name in self._constant:
                 # Other Structs point at this memory, so it is rewritten where it lies.
                 mutable = [getattr(self, field) for field in self._mutable]
                 numba_type, packed = self._pack(mutable, vars(self) | {name: value})

@@ -80,6 +80,10 @@ class Smooth(ABC):
         """A Lipschitz constant for each partial derivative along its own coordinate, if known."""
         return None
 
+    def curvatures_near(self, x: Array, value: float, gradient: Array) -> Array | None:
+        """The curvature along each coordinate near x, which makes residuals free of its units."""
+        return self.coordinate_lipschitz
+
     @property
     def epoch_work(self) -> float:
         """Roughly the multiplications in one gradient. It spaces the checks for convergence."""

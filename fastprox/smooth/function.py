@@ -48,15 +48,11 @@ class SmoothFunction(Smooth):
 
 
 class _PythonOracle:
-    """Hands the user's functions copies, which they may keep or change.
-
-    Backtracking tries points outside f's domain on purpose, so NumPy's warnings are off.
-    """
+    """Hands the user's functions copies, which they may keep or change."""
 
     def __init__(self, value: Callable[[Array], float], gradient: Callable[[Array], ArrayLike]):
         self._value, self._gradient = value, gradient
 
-    @np.errstate(all="ignore")
     def gradient(self, x: Array, out: Array) -> None:
         gradient = np.asarray(self._gradient(x.copy()))
         if gradient.shape != x.shape or gradient.dtype.kind not in "fiu":
@@ -66,7 +62,7 @@ class _PythonOracle:
             )
         out[:] = gradient
 
-    @np.errstate(all="ignore")
+    @np.errstate(all="ignore")  # line searches try points outside f's domain on purpose
     def evaluate(self, x: Array, out: Array) -> float:
         self.gradient(x, out)
         value = np.asarray(self._value(x.copy()))

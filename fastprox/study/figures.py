@@ -47,7 +47,7 @@ def _rows_read(comparison: Comparison) -> Figure:
         smoothed = np.convolve(np.pad(per_epoch, 4, "edge"), np.full(9, 1 / 9), "valid")
         right.plot(curve.epochs[1:], smoothed, label=label, **style)
     right.set(xscale="log", xlabel="epochs", ylabel="rows of Q read in an epoch", ylim=0)
-    figure.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=7)
     return figure
 
 

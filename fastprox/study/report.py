@@ -42,6 +42,7 @@ def draw(names: list[str], out: Path) -> dict[str, Figure]:
             figures |= figures_of(name, results)
     for stem, figure in figures.items():
         save_figure(figure, out / f"{stem}.png")
+        figure.set_layout_engine("none")  # keeps this layout, the slow part, for the report
     return figures
 
 

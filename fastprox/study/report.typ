@@ -85,7 +85,7 @@ coordinate steps and an exact solve on the free coordinates; its relative optima
 #svm.residual. It has #svm.split.at(0) coordinates at $0$, #svm.split.at(1) at $-1 \/ N$ and
 #svm.split.at(2) between, its norm is #svm.norm, and it classifies #svm.accuracy of the points
 correctly. Every method starts at $nu = 0$. APG (3) uses Nesterov's sequence $beta_k$, and APG (4) the
-constant one for strongly convex problems. APG with restarts is an extra, left out of the rankings,
+constant one for strongly convex problems. APG with restarts and accelerated coordinate descent (ACG) are extras, left out of the rankings,
 which are for a relative distance of $10^(-6)$.
 
 #picture("task2-svm")[

@@ -13,6 +13,7 @@ from fastprox.methods import (
     Method,
     ProximalGradient,
 )
+from fastprox.methods.accelerated_coordinate import AcceleratedCoordinateGradient
 from fastprox.native import Array
 from fastprox.study import problems
 from fastprox.svm import DualSVM
@@ -25,7 +26,10 @@ METHODS: dict[str, Method] = {
     "CG 1/L": CoordinateGradient("global"),
     "CG 1/Q_ii": CoordinateGradient("coordinate"),
 }
-EXTRA_METHODS: dict[str, Method] = {"APG restart": AcceleratedProximalGradient(restart=True)}
+EXTRA_METHODS: dict[str, Method] = {
+    "APG restart": AcceleratedProximalGradient(restart=True),
+    "ACG": AcceleratedCoordinateGradient(),
+}
 LARGE_SIZE = 5000
 
 
