@@ -97,5 +97,6 @@ def pytest_terminal_summary(terminalreporter, config):
         timings.save(measured, folder)
         speed_figures.draw(folder)
         terminalreporter.section("fastprox beside the fastest peer")
-        terminalreporter.write_line(str(timings.table(timings.cases(measured))))
+        if cases := timings.cases(measured):
+            terminalreporter.write_line(str(timings.table(cases)))
         terminalreporter.write_line(f"\nTimings and figures are in {folder}")
