@@ -2,6 +2,8 @@
 
 import functools
 import statistics
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -9,6 +11,7 @@ import psutil
 import pytest
 
 import fastprox as fp
+from bench.peers import peer
 from fastprox.study import problems
 
 APG = fp.AcceleratedProximalGradient
@@ -102,17 +105,14 @@ def test_time_to_accuracy(benchmark, record, svm, label):
 
 
 def test_own_method(benchmark, record, svm):
-    def start(x, problem):
-        return {"step": 1 / problem.f.lipschitz}
-
-    def step(x, s, f, g):
-        return g.prox(x - s.step * f.gradient(x), s.step)
-
-    methods = {"own": fp.CustomMethod(start, step), "built in": fp.ProximalGradient()}
+    own_pg = fp.CustomMethod(
+        lambda x, problem: {}, lambda x, s, f, g: f.descend(x), oracle="proximal"
+    )
+    methods = {"own": own_pg, "built in": fp.ProximalGradient()}
     comparison = benchmark.pedantic(lambda: fp.compare(svm, methods))
     own, ours = (comparison.cost(label).median for label in methods)
     assert comparison.cost("own", cost="epochs") == comparison.cost("built in", cost="epochs")
-    case = "CustomMethod: PG in one line of NumPy, to 1e-6 on the study's SVM"
+    case = "CustomMethod: PG as a one-line step, to 1e-6 on the study's SVM"
     record(case, "fastprox", seconds=own, times_the_built_in=round(own / ours, 2))
 
 
@@ -140,3 +140,60 @@ def test_a_sweep_of_10000_runs(benchmark, record, tmp_path):
     assert {row["outcome"] for row in sweep.table().records} == {"reached"}
     case = "sweep: resuming 10,000 finished runs on 500 problems"
     record(case, "fastprox", limit=5.0, growth_mb_over_9000_runs=round(growth, 1))
+
+
+SHAPES = [(100, 10), (2000, 100), (20000, 100)]
+
+
+def regression(rows, features):
+    """Standardised features that share a common part, and targets from a tenth of them."""
+    rng = np.random.default_rng(rows)
+    X = rng.standard_normal((rows, features)) + 0.5 * rng.standard_normal((rows, 1))
+    X = (X - X.mean(0)) / X.std(0)
+    y = X[:, ::10] @ rng.standard_normal(features // 10) + rng.standard_normal(rows)
+    return X, y - y.mean()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("solver", ["fastprox", "NumPy script"])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_a_whole_race(measure, shape, solver):
+    peer("sklearn")
+    from bench import plain_race
+
+    X, y = regression(*shape)
+    lam = 0.02 * abs(X.T @ y).max() / len(y)
+
+    def ours():
+        problem = fp.Problem(fp.LinearFit(X, y, fp.losses.Squared()), fp.L1(lam))
+        methods = [fp.ProximalGradient(), APG(), APG(restart=True)]
+        return [curve.error[-1] for curve in fp.compare(problem, methods, metric="distance").curves]
+
+    def theirs():
+        return [points[-1, 1] for points in plain_race.race(X, y, lam).values()]
+
+    race = ours if solver == "fastprox" else theirs
+    case = "compare: PG, APG and APG restart, five runs each to 1e-6, Lasso {} x {}".format(*shape)
+    assert max(measure(race, case, solver, warm_up=race if len(y) > 2000 else None)) <= 1e-6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("solver", ["fastprox", "NumPy script"])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_the_command_line(measure, tmp_path, pytestconfig, shape, solver):
+    peer("pandas"), peer("sklearn")
+    np.savetxt(data := tmp_path / "data.csv", np.column_stack(regression(*shape)), "%.6g", ",")
+    command = ["-m", "bench.plain_race", data, tmp_path]
+    if solver == "fastprox":
+        command = ["-m", "fastprox", "compare", data, "--problem", "lasso", "--overwrite"]
+        command += ["--methods", "pg,apg,apg-restart", "--out", tmp_path]
+
+    def run():
+        options = {"cwd": pytestconfig.rootpath, "text": True}
+        return subprocess.check_output([sys.executable, *command], **options)
+
+    case = "fastprox compare: the same race from a CSV file to figures, Lasso {} x {}".format(
+        *shape
+    )
+    printed = measure(run, case, solver, warm_up=run)
+    assert "APG restart" in printed and "not reached" not in printed

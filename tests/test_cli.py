@@ -3,11 +3,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model, preprocessing, svm
 
 import fastprox as fp
 from fastprox import cli
-from fastprox.commands import racing
+from fastprox.commands import problems, racing
 from tests.helpers import ROOT
 
 rng = np.random.default_rng(0)
@@ -71,6 +72,20 @@ def test_svm_is_libsvms_problem(run, undrawn):
     nu = fp.Comparison.load("data-svm/results.json").reference.x
     peer = svm.SVC(C=2, gamma=0.5, tol=1e-10).fit(SCALED, y)
     np.testing.assert_allclose(-80 * nu[peer.support_], abs(peer.dual_coef_[0]), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_scaling_is_scikit_learns(form):
+    data = np.column_stack([X * (X > 0.7 * X.std(0)), np.zeros(40), -abs(X[:, 0]) * (y > 0)])
+    expected = {
+        "standard": preprocessing.scale(data),
+        "range": preprocessing.minmax_scale(data, (-1, 1)) * data.any(0),
+        "maxabs": preprocessing.maxabs_scale(data),
+    }
+    for scale, values in expected.items():
+        scaled, _ = problems._scaled(form(data), scale)
+        assert sparse.issparse(scaled) == (scale == "maxabs" and form is sparse.csr_array)
+        np.testing.assert_allclose(sparse.csr_array(scaled).toarray(), values, atol=1e-14)
 
 
 def test_earlier_results_are_replaced_only_on_request(run, undrawn, tmp_path):

@@ -9,6 +9,7 @@ import gzip
 import lzma
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,6 @@ _COPIES_IN_MEMORY = 3
 def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     """Read LIBSVM text or a table. An error names the file, the cause and the line."""
     try:
-        from fastprox.commands.libsvm import read_libsvm
-        from fastprox.commands.tables import read_table
-    except ImportError:
-        raise ImportError('reading data needs the extra "files": pip install ".[files]"') from None
-    try:
         lines = _read_lines(path, options.encoding)
         options = _with_nist_layout(lines, options)
         lines[: options.skip] = [""] * min(options.skip, len(lines))  # so that numbers stay right
@@ -42,12 +38,26 @@ def read_dataset(path: Path, options: ReadOptions) -> Dataset:
             options.format is None
             and 4 * sum(map(bool, map(_LIBSVM_LINE.match, sample))) > len(sample)
         )
-        dataset = read_libsvm(lines, options) if libsvm else read_table(lines, options)
+        dataset = _reader(libsvm)(lines, options)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     if options.skip:
         dataset.remarks.append(f"the first {options.skip} line(s) skipped")
     return dataset
+
+
+def _reader(libsvm: bool) -> Callable[[list[str], ReadOptions], Dataset]:
+    """Each reader's library is slow to import, so only the one in use is."""
+    try:
+        if libsvm:
+            from fastprox.commands.libsvm import read_libsvm
+
+            return read_libsvm
+        from fastprox.commands.tables import read_table
+
+        return read_table
+    except ImportError:
+        raise ImportError('reading data needs the extra "files": pip install ".[files]"') from None
 
 
 def _read_lines(path: Path, encoding: str) -> list[str]:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fastprox import checks, losses
 from fastprox.commands.dataset import Dataset
+from fastprox.methods.linear.svm import LinearSVM
 from fastprox.native import Array
 from fastprox.problem import Problem
 from fastprox.proximal import L1, SquaredNorm
@@ -23,6 +24,7 @@ from fastprox.svm import DualSVM
 _MOST_ROWS_FOR_RBF = 5000
 _DEFAULT_LAM_RATIO = 0.01
 _LABELS_SHOWN = 4
+_STANDARD = "each feature to mean 0 and variance 1"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ def build_problem(dataset: Dataset, options: ProblemOptions) -> tuple[Problem, l
     checks.fits_in_memory(64.0 * dataset.X.shape[1], "A run over this many features")
     y, labels = _targets(dataset.labels, options)
     X, scaling = _scaled(dataset.X, options.scale)
+    if options.kind == "lasso" and scaling == _STANDARD and not options.intercept:
+        # The solution stays, and the objective loses a constant that would dwarf its gap.
+        y, scaling = y - y.mean(), f"{scaling}, and the labels to mean 0"
     problem, formula = (_svm if options.kind == "svm" else _linear)(X, y, options)
     return problem, [f"Labels: {labels}", f"Scaling: {scaling}", f"Problem: {formula}"]
 
@@ -129,23 +134,28 @@ def _refuse_doubtful_classes(counts: Counter[Any]) -> None:
 
 
 def _scaled(X: Any, scale: str | None) -> tuple[Any, str]:
-    from sklearn import preprocessing
-
     mostly_zero = sparse.issparse(X) and 2 * X.nnz < X.shape[0] * X.shape[1]
     scale = scale or ("maxabs" if mostly_zero else "standard")
     if sparse.issparse(X) and (not mostly_zero or scale in ("standard", "range")):
         advice = "--scale maxabs keeps the data sparse."
         checks.fits_in_memory(8.0 * X.shape[0] * X.shape[1], "The centred data", advice)
         X = X.toarray()
-    if scale == "standard":
-        return preprocessing.StandardScaler().fit_transform(
-            X
-        ), "each feature to mean 0 and variance 1"
-    if scale == "range":
-        return preprocessing.minmax_scale(X, (-1, 1)), "each feature to the range -1 to 1"
+    if scale == "none":
+        return X, "none"
+    # Written out, because importing scikit-learn takes longer than most races on a table.
+    low, high = (np.ravel(e.toarray() if sparse.issparse(e) else e) for e in (X.min(0), X.max(0)))
     if scale == "maxabs":
-        return preprocessing.maxabs_scale(X), "each feature to a largest magnitude of 1"
-    return X, "none"
+        factors = 1 / np.where((size := np.maximum(-low, high)) > 0, size, 1)
+        scaled = X @ sparse.diags_array(factors) if sparse.issparse(X) else X * factors
+        return scaled, "each feature to a largest magnitude of 1"
+    # A constant feature becomes exactly zero.
+    varies = high > low
+    X = (X - (low / 2 + high / 2)) / np.where(varies, high / 2 - low / 2, 1)
+    if scale == "range":
+        return X, "each feature to the range -1 to 1"
+    X -= X.mean(0)
+    X /= np.where(varies, X.std(0), 1)
+    return X, _STANDARD
 
 
 def _svm(X: Any, y: Array, options: ProblemOptions) -> tuple[Problem, str]:
@@ -153,7 +163,11 @@ def _svm(X: Any, y: Array, options: ProblemOptions) -> tuple[Problem, str]:
     small = y.size <= _MOST_ROWS_FOR_RBF
     kernel = options.kernel or ("rbf" if small or options.gamma else "linear")
     gamma = options.gamma or 1 / X.shape[1]
-    problem = DualSVM(X, y, lam, kernel, gamma=gamma, intercept=options.intercept)
+    problem: Problem
+    if kernel == "linear" and not options.intercept:
+        problem = LinearSVM(X, y, 1 / (lam * y.size))  # works on X itself, and never forms Q
+    else:
+        problem = DualSVM(X, y, lam, kernel, gamma=gamma, intercept=options.intercept)
     words = f"dual SVM, {kernel} kernel" + f", gamma {gamma:.6g}" * (kernel != "linear")
     return problem, f"{words}, lambda {lam:.6g} (C {1 / (lam * y.size):.6g}), {_intercept(options)}"
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import itertools
 import math
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -25,6 +28,30 @@ _TOLERANCES = tuple(10 ** (-half / 2) for half in range(2, 33))
 # Halvings of the last interval, so that a peer is not charged for our coarse search.
 _REFINEMENTS = 3
 _CALLS_TO_STALL = 6
+
+
+class Overdue(BaseException):
+    """Breaks into a call that is far past its time. A solver's `except Exception` lets it by."""
+
+
+@contextlib.contextmanager
+def _broken_off_after(seconds: float) -> Iterator[None]:
+    """Raise `Overdue` in the block, where the system has an alarm and nobody else is using it."""
+    usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+    if not (usable and seconds < 1e8 and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL):
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise Overdue(f"A call was broken off after {seconds:.3g} s.")
+
+    signal.signal(signal.SIGALRM, ring)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
 
 @dataclass(frozen=True)
@@ -61,16 +88,19 @@ class BlackBox:
         """Whether the seed changes its answers."""
         return "seed" in self._parameters
 
-    def call(self, judge: Judge, value: float, seed: int) -> tuple[Any, float]:
+    def call(
+        self, judge: Judge, value: float, seed: int, patience: float = math.inf
+    ) -> tuple[Any, float]:
         """The answer and the seconds of one call. It may overwrite the start that it gets."""
         offered = {"problem": judge.problem, "x0": judge.start.copy(), "seed": seed}
         wanted = {name: offered[name] for name in self._parameters if name in offered}
         budget = float(value) if self.budget == "tol" else int(value)
-        began = work_clock()
-        answer = self.function(budget, **wanted)
-        if hasattr(answer, "__array__"):  # a lazy array is computed only when it is read
-            answer = np.asarray(answer)
-        return answer, work_clock() - began
+        with _broken_off_after(patience):
+            began = work_clock()
+            answer = self.function(budget, **wanted)
+            if hasattr(answer, "__array__"):  # a lazy array is computed only when it is read
+                answer = np.asarray(answer)
+            return answer, work_clock() - began
 
     def schedule(self, protocol: Protocol) -> Iterator[float]:
         """The arguments to try, from cheapest to dearest."""
@@ -107,7 +137,7 @@ def probe(box: BlackBox, judge: Judge, protocol: Protocol, seed: int, sheet: She
         return sheet.add(x, costs | ({box.budget: value} if counted else {}))
 
     def call(value: float) -> tuple[float, float]:
-        answer, seconds = box.call(judge, value, seed)
+        answer, seconds = box.call(judge, value, seed, 2 * protocol.max_time + 1)
         x = checked_answer(answer, judge)
         error = enter(x, value, value if counted else 1 / value, seconds)
         return math.nan if x is None else error, seconds

@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from fastprox.checks import NotApplicableError
-from fastprox.comparison.black_box import BlackBox, probe
+from fastprox.comparison.black_box import BlackBox, Overdue, probe
 from fastprox.comparison.curve import Curve, Outcome
 from fastprox.comparison.entrants import Entrant, describe
 from fastprox.comparison.environment import LoadMeter, thread_counts
@@ -19,6 +19,10 @@ from fastprox.comparison.protocol import Protocol, Sheet, TooManyPointsError
 from fastprox.comparison.recording import follow
 from fastprox.native import compile_seconds
 from fastprox.run import Run
+
+_WARM_UP_ITERATIONS = 32
+_WARM_UP_SECONDS = 0.002
+_SECONDS_TO_COMPILE = 60
 
 
 class Runner:
@@ -46,6 +50,10 @@ class Runner:
                     curve.compile_seconds += run.compile_seconds
         except NotApplicableError as error:
             curve.outcome, curve.message = Outcome.NOT_APPLICABLE, str(error)
+        except Overdue as error:
+            reached = protocol.tol and sheet.error and sheet.error[-1] <= protocol.tol
+            curve.outcome = Outcome.REACHED if reached else Outcome.OUT_OF_TIME
+            curve.message = str(error)
         except TooManyPointsError as error:
             if not sheet.error:
                 raise
@@ -61,10 +69,12 @@ class Runner:
         """Pay what only a first call costs, and give the seconds that went on compiling."""
         if not isinstance(entrant, BlackBox):
             compiled = compile_seconds()
-            Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed).advance_within(1)
+            run = Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed)
+            run.advance_within(_WARM_UP_ITERATIONS, _WARM_UP_SECONDS, until_settled=True)
             return compile_seconds() - compiled
         began = time.perf_counter()
         # If it fails it will fail again, on the record.
         with contextlib.suppress(Exception):
-            entrant.call(self._judge, next(entrant.schedule(protocol)), seed)
+            cheapest = next(entrant.schedule(protocol))
+            entrant.call(self._judge, cheapest, seed, protocol.max_time + _SECONDS_TO_COMPILE)
         return time.perf_counter() - began

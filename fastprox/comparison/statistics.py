@@ -15,6 +15,8 @@ from fastprox.native import Array
 TIMES = ("seconds", "total_seconds")
 #: Timings of one method differ by this much for reasons that repeating them does not show.
 TIMING_NOISE = 0.05
+#: With fewer runs a side, no order of the times is unlikely enough to exclude chance.
+LEAST_RUNS = 4
 _NORMAL_QUANTILE = 1.96
 _MOST_FOR_FULL_RANGE = 10
 

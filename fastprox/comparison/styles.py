@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib import font_manager
+from matplotlib import font_manager, ticker
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.text import Text
@@ -139,7 +140,24 @@ def new_figure(width: float = 5.2, height: float = 3.4) -> Figure:
         return Figure(figsize=(width, height))
 
 
+class _PlainPowers(ticker.LogFormatterSciNotation):
+    """Matplotlib's labels for a log axis, as plain text: laying out mathematics is slow."""
+
+    _RAISED = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        label = super().__call__(x, pos)
+        if found := re.fullmatch(r"\$\\mathdefault\{(.*)\^\{(-?\d+)\}\}\$", label):
+            return found[1].replace(r"\times", "\u00d7") + found[2].translate(self._RAISED)
+        return label
+
+
 def save_figure(figure: Figure, path: PathLike) -> None:
     """Write a figure atomically, in the format that the suffix names."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        for ticks in (axis.major, axis.minor):
+            if type(ticks.formatter) is ticker.LogFormatterSciNotation:
+                ticks.formatter = _PlainPowers()
+                ticks.formatter.set_axis(axis)
     with paper_style(), atomic(path) as draft:
         figure.savefig(draft, format=Path(path).suffix[1:] or "png")

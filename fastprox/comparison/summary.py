@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastprox.comparison.curve import Curve, Outcome
 from fastprox.comparison.judge import METRICS
-from fastprox.comparison.statistics import Spread, band, band_name, spread
+from fastprox.comparison.statistics import LEAST_RUNS, Spread, band, band_name, spread
 from fastprox.comparison.table import Table
 
 if TYPE_CHECKING:
@@ -151,12 +151,12 @@ def _verdict(comparison: Comparison, level: float, rule: str) -> Iterator[str]:
         return
     goal = f"to {level_text(level)}, with set-up"
     if not comparison.winner(level, rule=rule):
-        rivals = [
-            label
-            for label in comparison.labels
-            if label != ranked[0]
-            and comparison.speed_up(ranked[0], label, level, rule=rule).low <= 1
-        ]
+        others = (label for label in comparison.labels if label != ranked[0])
+        leads = {label: comparison.speed_up(ranked[0], label, level, rule=rule) for label in others}
+        rivals = [label for label, lead in leads.items() if not lead.low > 1]
+        if len(comparison[ranked[0]]) < LEAST_RUNS:
+            yield f"No winner is named from fewer than {LEAST_RUNS} runs of each method."
+            return
         more = f" and {len(rivals) - 3} more" if len(rivals) > 3 else ""
         named = ", ".join(rivals[:3]) + more
         yield f"No winner {goal}: these runs do not separate {ranked[0]} from {named}."

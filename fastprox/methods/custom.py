@@ -18,12 +18,14 @@ from fastprox import checks
 from fastprox.methods import custom_oracles as oracles
 from fastprox.methods.base import Method, State
 from fastprox.methods.coordinate_gradient import require_separable
+from fastprox.methods.forward_backward import forward_backward
 from fastprox.native import SAMPLINGS, Array, Mutable, Sampler, Struct, UserKernel, inline
 from fastprox.problem import Problem
 from fastprox.smooth.finite_sum import FiniteSum
 
 __all__ = ["CustomMethod"]
 
+_ORACLES = ("gradient", "proximal", "coordinate", "sample")
 _DRAWS_PER_BLOCK = 256
 _EPOCHS_PER_REFRESH = 64
 
@@ -36,11 +38,13 @@ class CustomMethod(Method):
     gets `seed` if it has such a parameter. `step` is compiled. It makes one iteration, reads and
     writes that memory as attributes of `s`, and changes x in place or returns the next x.
 
-    `oracle` says what f offers. "gradient": `gradient(x)`, `gradient_into(x, out)`, `value(x)` and
-    `value_and_gradient(x)`. "coordinate": `draw()`, `partial(i)` and `assign(i, value)`, which is
-    the only way to change x. "sample": `draw()`, `gradient(x, i)` and
-    `add_gradient(x, i, scale, out)`. g offers `prox(v, step)`, `prox_into(v, step, out)` and
-    `prox_at(i, v, step)`.
+    g offers `prox(v, step)`, `prox_into(v, step, out)` and `prox_at(i, v, step)`. `oracle` says what
+    f offers:
+
+    - "gradient": `gradient(x)`, `gradient_into(x, out)`, `value(x)`, `value_and_gradient(x)`;
+    - "proximal": `descend(x)` and `descend_into(x, out)`, PG's own step, at the setting `step`;
+    - "coordinate": `draw()`, `partial(i)`, and `assign(i, value)`, the only way to change x;
+    - "sample": `draw()`, `gradient(x, i)`, `add_gradient(x, i, scale, out)`.
     """
 
     name: str
@@ -66,7 +70,7 @@ class CustomMethod(Method):
         self._set("start_function", start)
         self._set("step_kernel", UserKernel(step, "step"))
         self._set("name", str(name or step.__name__.strip("<>")))
-        self._set("oracle", checks.choice(oracle, "oracle", ("gradient", "coordinate", "sample")))
+        self._set("oracle", checks.choice(oracle, "oracle", _ORACLES))
         self._set("sampling", checks.choice(sampling, "sampling", SAMPLINGS))
         self._set("parameters", tuple(settings.items()))
         code = self.step_kernel.py_func.__code__
@@ -88,7 +92,7 @@ class CustomMethod(Method):
 
     @property
     def random(self) -> bool:
-        draws = self.oracle != "gradient" and self.sampling != "cyclic"
+        draws = self.oracle in ("coordinate", "sample") and self.sampling != "cyclic"
         return draws or "seed" in self._keywords(0)
 
     @property
@@ -117,6 +121,11 @@ class CustomMethod(Method):
         if self.oracle == "gradient":
             gradients = oracles.Gradients(inner=f.gradients(x), x=x, per_epoch=1)
             return gradients, oracles.Prox(inner=g, x=x)
+        if self.oracle == "proximal":
+            step = dict(self.parameters).get("step")
+            step = None if step is None else checks.positive(step, "step")
+            rule = forward_backward(problem, x, step, growth=1.0)
+            return oracles.ProximalSteps(inner=rule, x=x, per_epoch=1), oracles.Prox(inner=g, x=x)
 
         def drawing(count: int) -> dict[str, Any]:
             sampler = Sampler.create(count, self.sampling, seed)
@@ -234,7 +243,8 @@ class CustomState(State):
 
     @property
     def f(self) -> Any:
-        return self.oracle.inner
+        inner = self.oracle.inner
+        return inner.f if isinstance(self.oracle, oracles.ProximalSteps) else inner
 
     def point(self) -> Array:
         return self.oracle.point()

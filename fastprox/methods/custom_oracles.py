@@ -81,6 +81,22 @@ class Gradients(Oracle):
         return self.value_and_gradient(point)[0]
 
 
+class ProximalSteps(Oracle):
+    """The step that PG and APG make, with every shortcut that they have. `inner` is their rule."""
+
+    @jit
+    def descend_into(self, point: Array, out: Array) -> None:
+        _check_output(out, point, self.x)
+        self.inner.apply(point, out)
+        self.calls = self.inner.gradients
+
+    @allocating
+    def descend(self, point: Array) -> Array:
+        out = np.empty_like(self.x)
+        self.descend_into(np.ascontiguousarray(np.asarray(point, self.x.dtype)), out)
+        return out
+
+
 class Drawing(Oracle):
     """Hands out indices one by one, from blocks."""
 

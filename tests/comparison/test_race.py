@@ -128,6 +128,17 @@ def test_mishaps_are_rows_and_the_others_go_on():
     assert "broken: failed. RuntimeError: no licence" in str(comparison)
 
 
+def test_a_black_box_that_never_returns_is_broken_off():
+    def endless(tol, x0):
+        while tol < 0.05:
+            time.sleep(0.01)
+        return x0
+
+    comparison = fp.compare(halving(), [fp.BlackBox(endless, "tol"), PG(0.5)], max_time=0.05)
+    assert [curve.outcome for curve in comparison["endless"]] == ["out of time"]
+    assert comparison.cost("PG", cost="epochs").median == 20
+
+
 def test_too_long_a_step_within_bounds_is_divergence():
     assert fp.compare(boxed(), PG(50.0), seeds=1, max_epochs=900).curves[0].outcome == "diverged"
 

@@ -25,6 +25,10 @@ def fista(x, s, f, g):
     return g.prox(y - s.step * f.gradient(y), s.step)
 
 
+def descend(x, s, f, g):
+    return f.descend(x)
+
+
 def coordinate_start(x, problem):
     return {"steps": 1 / problem.f.coordinate_lipschitz}
 
@@ -54,6 +58,11 @@ def fit():
 FISTA = fp.CustomMethod(fista_start, fista)
 TWINS = {
     "gradient": (lasso, FISTA, fp.AcceleratedProximalGradient()),
+    "proximal": (
+        lasso,
+        fp.CustomMethod(lambda *_, step: {}, descend, oracle="proximal", step=0.05),
+        fp.ProximalGradient(0.05),
+    ),
     "coordinate": (
         lasso,
         fp.CustomMethod(coordinate_start, coordinate, oracle="coordinate"),
