@@ -10,5 +10,6 @@ except ImportError as error:
 
 from fastprox.estimators.classification import LinearSVC, LogisticRegression
 from fastprox.estimators.regression import ElasticNet, Lasso, LassoCV
+from fastprox.estimators.svc import SVC
 
-__all__ = ["ElasticNet", "Lasso", "LassoCV", "LinearSVC", "LogisticRegression"]
+__all__ = ["SVC", "ElasticNet", "Lasso", "LassoCV", "LinearSVC", "LogisticRegression"]
