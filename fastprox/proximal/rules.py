@@ -167,6 +167,8 @@ class _Rule(Derived):
         if self._plain:
             return self._plain.compile(size, dtype)
         original = self.g.compile(size, dtype)
+        if getattr(original, "interpreted", True):
+            raise TypeError(f"{type(self).__name__} needs a g that compiles to a Struct: {self.g!r}")
         parts: dict[str, Any] = {
             "original": original,
             "conjugate": conjugate_kernel(original, size, dtype),

@@ -2,13 +2,12 @@
 
 import math
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import fastprox as fp
+from tests.helpers import run_python
 from tests.proximal.catalogue import WEIGHTS, N, users_l1
 
 A = np.random.default_rng(0).normal(size=(2 * N, N))
@@ -35,8 +34,7 @@ for LEVEL in {}:
 
 def test_a_new_process_loads_no_stale_code():
     exec(SCRIPT.format([1.0]), {})
-    printed = subprocess.check_output([sys.executable, "-c", SCRIPT.format([2.0, 1.0])])
-    assert printed.split() == [b"2.0", b"1.0"]
+    assert run_python(SCRIPT.format([2.0, 1.0])).split() == ["2.0", "1.0"]
 
 
 def test_a_term_holds_the_values_of_the_moment_it_was_made():
@@ -108,3 +106,5 @@ def test_a_term_in_plain_python_needs_no_kernel():
     assert Consensus().prox([1, 3], 1.0).tolist() == [2, 2]
     x = fp.solve(fp.Problem(F, Consensus())).x
     np.testing.assert_allclose(x, -F.q.sum() / F.Q.sum(), rtol=1e-6)
+    with pytest.raises(TypeError, match="Scaled needs a g that compiles to a Struct"):
+        (2 * Consensus()).value([1, 1])
