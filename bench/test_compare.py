@@ -186,7 +186,7 @@ def test_the_command_line(measure, tmp_path, pytestconfig, shape, solver):
     command = ["-m", "bench.plain_race", data, tmp_path]
     if solver == "fastprox":
         command = ["-m", "fastprox", "compare", data, "--problem", "lasso", "--overwrite"]
-        command += ["--methods", "pg,apg,apg-restart", "--out", tmp_path]
+        command += ["--methods", "pg,apg,apg-restart", "--max-time", "60", "--out", tmp_path]
 
     def run():
         options = {"cwd": pytestconfig.rootpath, "text": True}
