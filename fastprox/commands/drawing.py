@@ -58,8 +58,9 @@ def _write(
     stem: Path, name: str, figure: figures.Figure, table: Table, report: Comparison | Sweep | None
 ) -> list[Path]:
     written = [Path(f"{stem}-{end}") for end in (f"{name}.png", f"{name}.pdf", "table.csv")]
-    for path in written[:2]:
-        save_figure(figure, path)
+    save_figure(figure, written[0])
+    figure.set_layout_engine("none")  # the layout that it has found serves again
+    save_figure(figure, written[1])
     table.to_csv(written[2])
     if report is not None:
         written.append(Path(f"{stem}-report.pdf"))

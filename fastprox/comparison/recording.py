@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
-from fastprox.comparison.curve import Outcome
+from fastprox.comparison.curve import Curve, Outcome
 from fastprox.comparison.protocol import MOST_POINTS, Protocol, Sheet, TooManyPointsError
+from fastprox.native import Array
 from fastprox.result import Status
 from fastprox.run import Run
 
@@ -68,6 +69,18 @@ def follow(run: Run, protocol: Protocol, sheet: Sheet) -> Outcome:
             raise TooManyPointsError(MOST_POINTS + 1)
         goal = min(_next_point(run, protocol, spacing), max_epochs)
         _advance_to(run, goal, max_iterations, protocol.max_time)
+
+
+def retime(run: Run, earlier: Curve) -> Array | None:
+    """The seconds that `run` takes to the points of an earlier run with the same iterates.
+
+    None if it ends elsewhere after all, as it may if a user's function is not repeatable.
+    """
+    seconds = [0.0]
+    for count in np.diff(earlier.iterations).astype(int).tolist():
+        run.advance_within(count)
+        seconds.append(run.seconds)
+    return np.array(seconds) if np.array_equal(run.x, earlier.x) else None  # type: ignore[arg-type]
 
 
 def _fits(run: Run, epochs: float) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import platform
 import time
@@ -16,7 +17,7 @@ from fastprox.comparison.entrants import Entrant, describe
 from fastprox.comparison.environment import LoadMeter, thread_counts
 from fastprox.comparison.judge import Judge
 from fastprox.comparison.protocol import Protocol, Sheet, TooManyPointsError
-from fastprox.comparison.recording import follow
+from fastprox.comparison.recording import follow, retime
 from fastprox.native import compile_seconds
 from fastprox.run import Run
 
@@ -32,8 +33,30 @@ class Runner:
         self._judge, self._load = judge, LoadMeter()
         self._warm: set[str] = set()
         self._threads = thread_counts()
+        #: A whole curve of each method that is not random. Its repeats need no scoring.
+        self._scored: dict[str, Curve] = {}
 
     def record(self, label: str, entrant: Entrant, protocol: Protocol, seed: int) -> Curve:
+        """One run's curve. A label must always come with the same entrant and protocol."""
+        curve = self._repeat(label, entrant, seed) or self._score(label, entrant, protocol, seed)
+        if curve.outcome in (Outcome.REACHED, Outcome.FINISHED) and not entrant.random:
+            self._scored[label] = curve
+        curve.host, curve.worker = platform.node(), os.getpid()
+        curve.threads, curve.shared = self._threads, self._load.busy()
+        return curve
+
+    def _repeat(self, label: str, entrant: Entrant, seed: int) -> Curve | None:
+        if isinstance(entrant, BlackBox) or not (earlier := self._scored.get(label)):
+            return None
+        with contextlib.suppress(Exception):  # it will fail again, on the record
+            run = Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed)
+            if (seconds := retime(run, earlier)) is not None:
+                times = {"setup_seconds": run.setup_seconds, "compile_seconds": 0.0}
+                costs = earlier.costs | {"seconds": seconds}
+                return dataclasses.replace(earlier, seed=seed, costs=costs, **times)  # type: ignore[arg-type]
+        return None
+
+    def _score(self, label: str, entrant: Entrant, protocol: Protocol, seed: int) -> Curve:
         curve, sheet = Curve(label, describe(entrant), seed), Sheet(self._judge)
         try:
             with np.errstate(all="ignore"):  # a diverging run is an outcome, and needs no warning
@@ -61,8 +84,6 @@ class Runner:
         except (Exception, SystemExit) as error:
             curve.outcome, curve.message = Outcome.FAILED, f"{type(error).__name__}: {error}"
         sheet.copy_to(curve)
-        curve.host, curve.worker = platform.node(), os.getpid()
-        curve.threads, curve.shared = self._threads, self._load.busy()
         return curve
 
     def _warm_up(self, entrant: Entrant, protocol: Protocol, seed: int) -> float:

@@ -58,6 +58,7 @@ _WIDE_FONTS = (
     "Noto Sans Devanagari",
     "Noto Sans Thai",
 )
+_MOST_SPAN_WITH_MINOR_TICKS = 300  # beyond it they crowd the axis, and take most of the drawing
 _PAPER = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -155,6 +156,9 @@ class _PlainPowers(ticker.LogFormatterSciNotation):
 def save_figure(figure: Figure, path: PathLike) -> None:
     """Write a figure atomically, in the format that the suffix names."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        if axis.get_scale() == "log" and high > _MOST_SPAN_WITH_MINOR_TICKS * low:
+            axis.set_minor_locator(ticker.NullLocator())
         for ticks in (axis.major, axis.minor):
             if type(ticks.formatter) is ticker.LogFormatterSciNotation:
                 ticks.formatter = _PlainPowers()

@@ -156,6 +156,19 @@ def test_seeds_differ_and_repeats_are_optional():
     assert len({curve.error[1] for curve in comparison["CG"]}) == 3
 
 
+def test_repeats_are_timed_anew_and_scored_once():
+    scored = []
+
+    def metric(x):
+        scored.append(x)
+        return abs(x[0] - 1)
+
+    first, _, third = fp.compare(halving(), PG(0.5), seeds=3, metric=metric).curves
+    assert len(scored) == len(first.error) == len(third.seconds)
+    assert (third.seed, third.error.tolist()) == (2, first.error.tolist())
+    assert (np.diff(third.seconds) > 0).all() and third.seconds[-1] != first.seconds[-1]
+
+
 def test_a_black_box_meets_the_same_judge():
     Q, q = random_quadratic(12)
 
