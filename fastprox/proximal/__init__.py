@@ -2,6 +2,7 @@
 
 from fastprox.proximal.base import Proximable
 from fastprox.proximal.blocks import Blocks
+from fastprox.proximal.box_hyperplane import BoxHyperplane
 from fastprox.proximal.conjugate import Conjugate
 from fastprox.proximal.euclidean import EuclideanNorm, GroupNorm, L2Ball
 from fastprox.proximal.half_space import HalfSpace
@@ -22,6 +23,7 @@ __all__ = [
     "SCAD",
     "Blocks",
     "Box",
+    "BoxHyperplane",
     "Conjugate",
     "ElasticNet",
     "EuclideanNorm",

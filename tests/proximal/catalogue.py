@@ -75,6 +75,13 @@ def onto_simplex(v, total):
     return (v - level).clip(0)
 
 
+def onto_cut_box(v):
+    def point(t):
+        return (v - t * NORMAL).clip(-1, 2)
+
+    return point(brentq(lambda t: NORMAL @ point(t) - 0.5, -1e4, 1e4, xtol=1e-14))
+
+
 def onto_l1_ball(v, radius):
     return v if abs(v).sum() <= radius else np.sign(v) * onto_simplex(abs(v), radius)
 
@@ -205,6 +212,11 @@ CASES = {
         lambda: fp.HalfSpace(NORMAL, -1),
         lambda x: between(NORMAL @ x, -np.inf, -1),
         lambda v, step: v - max(NORMAL @ v + 1, 0) * NORMAL / (NORMAL @ NORMAL),
+    ),
+    "box and hyperplane": Case(
+        lambda: fp.BoxHyperplane(-1, 2, NORMAL, 0.5),
+        lambda x: between(x, -1, 2).sum() + between(NORMAL @ x, 0.5, 0.5),
+        lambda v, step: onto_cut_box(v),
     ),
     "total variation": Case(
         lambda: fp.TotalVariation(0.7),
