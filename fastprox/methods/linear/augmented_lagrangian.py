@@ -28,6 +28,7 @@ from fastprox.native.sums import dot
 from fastprox.problem import Problem
 from fastprox.smooth.linear.design import Design
 from fastprox.smooth.linear.hessian import hessian_work
+from fastprox.smooth.linear.svm_dual import stretched_gap
 
 _FIRST_WIDTH, _NARROWING, _LEAST_WIDTH = 1.5, 4.0, 1e-9
 # A stage ends when a step gains this little beside the change in alpha.
@@ -127,7 +128,7 @@ class MultiplierSearch(Search):
         # changes in y alpha, and curvatures.
         self._table = np.zeros((6, design.shape[1]))
         self._primal, self._pulled = np.zeros(design.size), np.zeros(design.size)
-        self._width, self._steps, self._damping = _FIRST_WIDTH, 0, 0.0
+        self._width, self._steps, self._damping, self._size = _FIRST_WIDTH, 0, 0.0, 0.0
         centres = np.divide(x, self._costs, out=np.zeros(n), where=self._costs > 0).clip(0, 1)
         self._begin_stage(np.pad(centres, (0, design.shape[1] - n)))
 
@@ -168,14 +169,15 @@ class MultiplierSearch(Search):
             direction = self._newton_direction(descent)
             scores, bent = design.forward(direction)[0], self._ridge * direction
             line = (-dot(descent, direction), dot(bent, self._primal), dot(bent, direction))
-            size = dot(self._table[2, : self.x.size], self._costs)
-            size -= dot(self._ridge * self._primal, self._primal) / 2
-            length = 1.0  # where the gain is lost in rounding, a search would only follow noise
+            length, size = 1.0, self._size  # where the gain is lost in rounding, a search would only follow noise
             if -line[0] > _EPS * abs(size):
                 length = _best_length(self._table[1], self._costs, self._signs, scores, self._width, line)
             self._primal += length * direction
             flips, distance, gap = self._apply(scores, length)
             self.work, self._steps = self.work + _step_work(design), self._steps + 1
+            total = dot(self._table[2, : self.x.size], self._costs)
+            size = self._size = total - dot(self._ridge * self._primal, self._primal) / 2
+            gap = min(gap, abs(stretched_gap(self._table[0, : self.x.size].min(), -size, total)))
             # The gap is that of w, which is w(alpha) only once a stage is solved exactly.
             last = gap <= self.aim() * size or self._width == _LEAST_WIDTH
             exact = flips == 0 and length == 1

@@ -40,11 +40,16 @@ class Search(ABC):
         self.x, self.work, self.epoch_work = x, 0.0, 2 * design.work + CALL_WORK
         #: The method's own estimate of the relative gap.
         self.error = math.inf
-        self._goal = tol
+        self.tol = self._goal = tol
+        self.successor: Search | None = None
 
     @abstractmethod
     def iterate(self) -> bool:
         """Make one iteration, and say whether x should now be judged."""
+
+    def hand_over(self, successor: Search) -> None:
+        """Let another search make the remaining iterations."""
+        self.successor, successor.work = successor, self.work
 
     def aim(self) -> float:
         """The relative gap to work towards. A run that goes on past it has set itself a new one."""
@@ -63,7 +68,7 @@ class SearchState(State):
     def advance(self, count: int) -> None:
         for _ in range(count):
             self.settled = self.search.iterate()
-            self.x = self.search.x
+            self.x, self.search = self.search.x, self.search.successor or self.search
             self.iterations += 1
             if self.settled:
                 return

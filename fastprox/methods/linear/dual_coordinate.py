@@ -1,8 +1,8 @@
 """Dual coordinate descent over the rows of X, with shrinking (Hsieh and others, 2008).
 
 For `LinearSVM`, sweeps are followed by exact solves on the samples that lie on the margin, once
-they have cost as much. For a `LinearFit` with a squared norm, `ProximalNewton` takes over if the
-sweeps turn out slow.
+they have cost as much. If the sweeps turn out slow, `AugmentedLagrangian` takes over where it can,
+or for a `LinearFit` with a squared norm, `ProximalNewton`.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from fastprox import checks
 from fastprox.methods.base import State
 from fastprox.methods.face import Face
 from fastprox.methods.linear import dual_sweeps as columns
+from fastprox.methods.linear.augmented_lagrangian import MultiplierSearch, expected_work
 from fastprox.methods.linear.driver import SLICE, Aiming, Search, SearchState
 from fastprox.methods.linear.dual_sweeps import DualSweeps
 from fastprox.methods.linear.proximal_newton import NewtonSearch
@@ -30,12 +31,17 @@ from fastprox.smooth.linear.design import Design
 from fastprox.smooth.linear.gap import Objective
 from fastprox.smooth.linear.loss_kernel import LOGISTIC
 from fastprox.smooth.linear.penalty import is_piecewise
-from fastprox.smooth.linear.svm_dual import row_squares
+from fastprox.smooth.linear.svm_dual import row_squares, stretched_gap
 
 _EPS = float(np.finfo(np.float64).eps)
 _LARGEST_FACE = 1024
+# Longer steps than the exact ones save about a quarter of the sweeps.
 _RELAXATION = 1.4
-_SHRINKING, _PASSES_PER_REVIEW, _CREDIT, _REDUCTION = 0.2, 3.0, 1.0, 0.1
+# A sample is set aside once its slope exceeds this share of the last sweep's worst violation.
+_SHRINKING = 0.2
+# A review comes after this many passes' worth of visits, or once the active gap has fallen this far.
+_PASSES_PER_REVIEW, _REDUCTION = 3.0, 0.1
+_IDLE_ITERATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,8 @@ class HingeSearch(Search):
             x = x.clip(0, problem.costs)
             table[:, columns.VALUE], primal = x * f.signs, f.primal(x)
         self._sweeps = _sweeps(f.design, table, primal, f.bias_weight, seed)
+        self._problem, self._patience = problem, expected_work(f.design) / 2
+        self._idle, self._least_error = 0, math.inf
         self._face: Face | None = None
         self._credit, self._damping, self._gap, self._size = 0.0, 1e-13, math.inf, 0.0
 
@@ -111,19 +119,20 @@ class HingeSearch(Search):
         allowed = min(_PASSES_PER_REVIEW * design.samples + 4 * CALL_WORK / each, SLICE / each)
         sweeps.sweep_boxes(goal, int(allowed) if size else 1, _SHRINKING, _RELAXATION)
         work = (sweeps.visits - visits) * each
-        self._credit += work * _CREDIT
+        self._credit += work
         self.work += work + self._solve_faces() + design.work + CALL_WORK
-        error = self.error
-        self._gap, value = sweeps.review(design.forward(sweeps.primal)[0])
-        self._size = abs(value)
-        self.error = self._gap / self._size if self._size else math.inf
-        self.x = abs(sweeps.table[:, columns.VALUE])
-        stuck = (
-            abs(self._size - size) <= 4 * _EPS * size and self.error < 1e-11 and self.error >= error
-        )
-        if settled := self.has_arrived() or stuck:
-            self._refresh = True
-        return settled
+        scores = design.forward(sweeps.primal)[0]
+        self._gap, value = sweeps.review(scores)
+        self.x, self._size = abs(sweeps.table[:, columns.VALUE]), abs(value)
+        least_margin = (scores[: design.samples] * self._f.signs).min()
+        gap = min(self._gap, stretched_gap(least_margin, value, self.x.sum()))
+        self.error = gap / self._size if self._size else math.inf
+        # The dual's value levels off long before the gap does.
+        idle = abs(self._size - size) <= 16 * _EPS * size and self.error >= self._least_error
+        self._idle, self._least_error = (self._idle + 1) * idle, min(self._least_error, self.error)
+        if self.work > self._patience and not self.has_arrived():
+            self.hand_over(MultiplierSearch(self._problem, self.x, self.tol))
+        return self.has_arrived() or self._idle >= _IDLE_ITERATIONS
 
     def _solve_faces(self) -> float:
         """Solve on the free samples, or on parts of them, as far as the sweeps have paid for it."""
@@ -160,8 +169,7 @@ class RidgeSearch(Search):
         model, ridges = objective.model, objective.penalty.table.curvature
         design, loss, n = model.design, model.loss, model.design.samples
         super().__init__(x, design, tol)
-        self._objective, self._tol = objective, tol
-        self._newton: NewtonSearch | None = None
+        self._objective = objective
         self._ridge = float(ridges[0])
         costs, y = loss.weights[:n] / self._ridge, loss.targets[0, :n]
         row_squares(design.data.unsorted_rows, squares := np.empty(n))
@@ -214,10 +222,6 @@ class RidgeSearch(Search):
         return len(gaps) > 8 and not gaps[-1] < 0.25 * gaps[-7]
 
     def iterate(self) -> bool:
-        if self._newton is not None:
-            before, settled = self._newton.work, self._newton.iterate()
-            self.x, self.work = self._newton.x, self.work + self._newton.work - before
-            return settled
         objective, sweeps, model = self._objective, self._sweeps, self._objective.model
         design, limit, aim = model.design, self.work + SLICE, self.aim()
         for count in range(1, 100):
@@ -233,5 +237,5 @@ class RidgeSearch(Search):
         if model.loss.kind != LOGISTIC:
             sweeps.review(point.scores[0])
         if self._is_slow():
-            self._newton = NewtonSearch(objective, self.x, self._tol)
+            self.hand_over(NewtonSearch(objective, self.x, self.tol))
         return self.has_arrived()

@@ -81,7 +81,7 @@ class NewtonSearch(Search):
         #: Curvatures are kept above this share of their bound, as in Levenberg and Marquardt's
         #: method. Huber's loss needs it most, since it has slopes where it has no curvature.
         self._least_floor = 1e-10 if loss.delta < math.inf else 0.0
-        self._floor = 1e-3 if self._least_floor else 0.0
+        self._floor = 1e-2 if self._least_floor else 0.0
 
     def iterate(self) -> bool:
         if self._point is None:
@@ -124,7 +124,8 @@ class NewtonSearch(Search):
         """Set up the next subproblem. False if there is no point in one."""
         point, model, design = self._point, self._model, self._model.design
         assert point is not None
-        if model.loss.kind != CLIPPED and self._objective_value < _EPS**2:
+        vanished = 0 <= self._objective_value < (_EPS if self._penalty.unpenalised.size else _EPS**2)
+        if vanished and model.loss.kind != CLIPPED:
             return False  # the classes are separable, and no x attains the infimum
         growing, free = False, design.size
         if self._selects:
@@ -136,12 +137,8 @@ class NewtonSearch(Search):
         part = self._part
         coordinates = design.coordinates(self._features) if part is not design else None
         curvatures = point.curvatures
-        if self._floor and model.loss.kind == CLIPPED or self._floor and design.outputs == 1:
-            curvatures = np.maximum(
-                curvatures, self._floor * model.loss.curvature * model.loss.weights
-            )
-        elif self._floor:
-            curvatures = curvatures + self._floor / design.outputs * model.loss.weights
+        if self._floor:
+            curvatures = model.loss.damped(point.scores, point.slopes, curvatures, self._floor)
         self._sub = sub = Subproblem(
             design=part,
             coordinates=np.arange(design.size) if coordinates is None else coordinates,
@@ -152,9 +149,11 @@ class NewtonSearch(Search):
             reduction=self._reduction(growing),
         )
         # Iterating would take about this many products, however well it went.
-        products = 25 if self._penalty.smooth and not model.loss.quadratic else 50
-        if design.outputs > 1:  # its Hessian is made anew for each step
-            products, self._iterating_work = 8, 0.8 * self._iterating_work * bool(self._stored)
+        products = 50 if model.loss.quadratic or not self._penalty.smooth else 25
+        if design.outputs > 1 or design.data.sparse:
+            products = 8 if design.outputs > 1 else 15
+        # The last steps' cost foretells the next one's, and a stored Hessian saves on them all.
+        self._iterating_work *= 0.8 if self._stored else 0.5 * (design.outputs == 1)
         self._affordable = products * part.work + 10 * CALL_WORK
         self._direct_work = direct_work(part, min(free, part.size), self._penalty.smooth)
         if not (self._stored and design.outputs == 1 and self._go_direct(sub.start.copy())):
@@ -207,9 +206,9 @@ class NewtonSearch(Search):
         x[sub.coordinates] = values
         length, found, value = self._line_search(point, self._rounded(x))
         if length < 0.3:
-            self._floor = min(max(self._floor, 1e-8) * min(1 / max(length, 1e-3), 100), 1.0)
+            self._floor = min(max(self._floor, 1e-4) / max(length, 1e-3) ** 0.5, 1.0)
         elif length >= 1:
-            self._floor = max(self._floor / 10 * (self._floor > 1e-8), self._least_floor)
+            self._floor = max(self._floor / 4 * (self._floor > 1e-6), self._least_floor)
         self._move_to(found, value)
         stuck = before - value <= 64 * _EPS * abs(before) and not self.error < error / 2
         return self.has_arrived() or (stuck and (length > 0 or self._floor == 1))

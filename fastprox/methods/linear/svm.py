@@ -12,7 +12,7 @@ from fastprox.data_matrix import DataMatrix, checked_weights
 from fastprox.native import Array
 from fastprox.problem import Problem
 from fastprox.proximal import Box
-from fastprox.smooth.linear.svm_dual import SVMDual
+from fastprox.smooth.linear.svm_dual import SVMDual, stretch
 
 
 class LinearSVM(Problem):
@@ -44,13 +44,23 @@ class LinearSVM(Problem):
         scaling = checks.non_negative(intercept_scaling, "intercept_scaling")
         super().__init__(SVMDual(data, signs, scaling**2), Box(0.0, self.costs))
 
+    def _primal(self, alpha: ArrayLike) -> tuple[Array, float]:
+        """The primal point that the gap refers to, and its objective."""
+        alpha = checks.vector(alpha, "alpha", self.size, np.float64)
+        primal = self.f.primal(alpha)
+        margins, half_square = self.f.margins(primal), self.f.half_square(primal)
+        value, factor = min(
+            (t * t * half_square + float((self.costs * np.maximum(1 - t * margins, 0)).sum()), t)
+            for t in (1.0, stretch(margins.min()))
+            if t < np.inf
+        )
+        return primal * factor, value
+
     def primal_solution(self, alpha: ArrayLike) -> tuple[Array, float]:
-        """w and b."""
-        primal = self.f.primal(checks.vector(alpha, "alpha", self.size, np.float64))
+        """w and b. They are sum(alpha_i y_i x_i), stretched slightly if that meets every margin."""
+        primal = self._primal(alpha)[0]
         return primal[:-1], float(primal[-1])
 
     def primal_objective(self, alpha: ArrayLike) -> float:
         """The primal objective at `primal_solution(alpha)`."""
-        alpha = checks.vector(alpha, "alpha", self.size, np.float64)
-        value, gradient = self.f.evaluate(alpha)
-        return value + float(alpha.sum() + (self.costs * np.maximum(-gradient, 0)).sum())
+        return self._primal(alpha)[1]

@@ -14,19 +14,23 @@ _BLOCK_WIDTH = 3 * lane_count(np.float64)
 _TILE_ROWS = 64
 
 
+def _matrix_work(design: Design) -> float:
+    return 15.0 * design.features**2
+
+
 def gram_work(design: Design) -> float:
     """The time of one Gram matrix, in the units of `Design.work`."""
-    entries, features = design.data.entries, design.features
-    if design.data.sparse:
-        return 0.6 * entries**2 / design.samples + entries + 20 * features**2
-    return entries * (0.025 * features + 0.6) + 10 * features**2
+    entries = design.data.entries
+    each = 0.6 * entries / design.samples + 1 if design.data.sparse else 0.025 * design.features + 0.6
+    return entries * each + _matrix_work(design)
 
 
 def add_gram(design: Design, weights: Array, first: int, end: int, out: Array) -> None:
     """out += the Gram matrix of the samples from `first` to `end`. Zero weights cost nothing."""
     data, side = design.data, design.features + 1
-    work = gram_work(design) * (end - first) / design.samples
-    tasks = task_count(work, max(2, min(8, 20_000 / side**2, work / 2e5))) if end - first > side else 1
+    # Each task clears and then hands in a matrix of its own, which must be worth its while.
+    work = (gram_work(design) - _matrix_work(design)) * (end - first) / design.samples
+    tasks = task_count(work, min(8, max(2, 20_000 / side**2), work / (5 * side**2 + 2e4)))
     side += -side % _BLOCK_WIDTH
     sums = np.zeros((tasks, side, side))
     if data.sparse:

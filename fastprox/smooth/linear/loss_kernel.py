@@ -220,6 +220,16 @@ class LossKernel(Struct):
         room = room.clip(0)
         return room * (curvatures.sum() / (room.sum() or 1.0))
 
+    def damped(self, scores: Array, slopes: Array, curvatures: Array, share: float) -> Array:
+        """Curvatures raised to about this share of their bound, and more so near a kink."""
+        bound = self.curvature * self.weights
+        if self.kind != CLIPPED:
+            return curvatures + share / len(scores) * bound
+        squares = ((scores - self.targets) * bound - slopes) ** 2 / np.where(bound > 0, bound, 1.0)
+        typical = squares.sum() / (bound * (curvatures == 0)).sum()
+        raised = bound**2 / (bound + squares / (share * typical))
+        return np.where((curvatures == 0) & (raised > 0), raised, curvatures)
+
     def best_constants(self) -> Array:
         """Intercepts that fit the targets well, or best, with no features."""
         means = np.array([(row * self.weights).sum() for row in self.targets])

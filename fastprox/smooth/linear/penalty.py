@@ -233,7 +233,7 @@ class Penalty:
 
     def is_uniform_ridge(self, coefficients: int) -> bool:
         """Whether g is one positive weight times the coefficients' squares, and any on the rest."""
-        ridges = self.table.curvature[: coefficients - self._shared + 1]
+        ridges = self.table.curvature[: max(coefficients - self._shared, 0) + 1]
         return self.smooth and not self.table.left.any() and 0 < ridges.min() == ridges.max()
 
     def is_smooth_at(self, i: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,27 @@ from fastprox.smooth.base import Gap, Smooth
 from fastprox.smooth.constants import constant
 from fastprox.smooth.linear.design import Design, Products
 
+_EPS = float(np.finfo(np.float64).eps)
+
 
 @jit
 def row_squares(rows: Lines, out: Array) -> None:
     for i in range(rows.count):
         out[i] = rows.square(i)
+
+
+def stretch(least_margin: float) -> float:
+    """The factor on w that lifts every margin to one, if all are nearly there; else infinity.
+
+    With a large C, rounding in the margins of w(alpha) would cost far more than this does.
+    """
+    return (1 + 4 * _EPS) / least_margin if 0.9 < least_margin < 1 else math.inf
+
+
+def stretched_gap(least_margin: float, value: float, total: float) -> float:
+    """The gap at the stretched w, from the dual's value and the sum of alpha."""
+    factor = stretch(least_margin)
+    return value + factor**2 * (value + total) if factor < math.inf else factor
 
 
 class DualGradients(Struct):
@@ -112,22 +129,23 @@ class SVMDual(Smooth):
         primal[-1] *= self.bias_weight
         return primal
 
-    def _margins(self, x: Array) -> Array:
-        return self.design.forward(self.primal(x))[0, : x.size] * self.signs
+    def margins(self, primal: Array) -> Array:
+        return self.design.forward(primal)[0, : self.size] * self.signs
+
+    def half_square(self, primal: Array) -> float:
+        """The primal's penalty."""
+        return (dot(primal[:-1], primal[:-1]) + primal[-1] ** 2 / (self.bias_weight or 1.0)) / 2
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         if not x.any():
             return 0.0, np.full(x.size, -1.0)
         primal = self.primal(x)
-        square = dot(primal[:-1], primal[:-1]) + primal[-1] ** 2 / (self.bias_weight or 1.0)
-        gradient = self.design.forward(primal)[0, : x.size] * self.signs
-        gradient -= 1
-        return square / 2 - float(x.sum()), gradient
+        return self.half_square(primal) - float(x.sum()), self.margins(primal) - 1
 
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]
         """L, the largest eigenvalue of the kernel matrix."""
-        return spectrum.largest_eigenvalue(self._margins, self.size)
+        return spectrum.largest_eigenvalue(lambda x: self.margins(self.primal(x)), self.size)
 
     @constant
     def coordinate_lipschitz(self) -> Array:  # type: ignore[override]
@@ -140,12 +158,15 @@ class SVMDual(Smooth):
         return 2.0 * (self.data.entries + sum(self.data.shape))
 
     def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
-        """With the box [0, C], this is the primal objective at w(alpha) plus the dual's."""
+        """With the box [0, C], this is the primal objective plus the dual's."""
         if not (g.convex and g.conjugate_is_finite):
             return None
         (value, gradient), kernel = self.evaluate(x), g.compile(x.size, x.dtype)
         penalty = kernel.value(x, slack)
         gap = penalty + kernel.conjugate_value(-gradient, slack) + dot(gradient, x)
+        if (factor := stretch(1 + gradient.min())) < math.inf:
+            shortfall = kernel.conjugate_value(1 - factor * (1 + gradient), slack)
+            gap = min(gap, stretched_gap(1 + gradient.min(), value, x.sum()) + penalty + shortfall)
         return Gap(value + penalty, gap, abs(value + penalty))
 
     def __repr__(self) -> str:
