@@ -32,13 +32,13 @@ def _is_boolean(value: Any) -> bool:
     return value.boolean if isinstance(value, View) else np.asarray(value).dtype.kind == "b"
 
 
-def _apply(op: str, *arguments: Any, **options: Any) -> Any:
+def _apply(op: str, *arguments: Any) -> Any:
     arguments = tuple(map(as_array, arguments))
     values = arguments[1:] if op == "where" else arguments
     boolean = all(map(_is_boolean, values))
     if boolean and op == "add":
         op = "maximum"  # as in NumPy, True + True is True
-    result = _trace_of(arguments).apply(op, *arguments, **options)
+    result = _trace_of(arguments).apply(op, *arguments)
     keeps_truth = op in ("maximum", "minimum", "multiply", "where", "absolute")
     result.boolean = op in _COMPARISONS or (boolean and keeps_truth)
     return result

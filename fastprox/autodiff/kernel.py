@@ -33,7 +33,7 @@ ARGUMENTS = (
 #: sum of the losses to `total`. "step" moves the parameters after each sample.
 Job = Literal["predict", "sweep", "batch", "step"]
 
-_LONGEST_INLINED = 400  # instructions
+_LONGEST_INLINED, _MOST_INLINED = 400, 2500  # instructions
 _PREFETCH_SAMPLES, _PREFETCH_LINES, _CACHE_LINE = 4, 8, 64
 
 
@@ -211,10 +211,18 @@ class _RoutineWriter:
         loop(builder, tile, self.plan.lanes if size == 1 else 1, sample)
 
     def _run_schedule(self) -> None:
+        called = []
         for call in self.plan.schedule.calls:
             pointers = [pointer and self._pointer(*pointer) for pointer in call.pointers]
             function = self._function(call.loop, tuple(p and p.type.pointee for p in pointers))
             self.builder.call(function, [self.given["table"], *filter(None, pointers)])
+            called.append((function, sum(len(block.instructions) for block in function.blocks)))
+        # Inlining keeps small arrays in registers, but LLVM is slow on one very long function.
+        room = _MOST_INLINED
+        for function, length in sorted(called, key=lambda pair: pair[1]):
+            room -= length
+            if length > _LONGEST_INLINED or room < 0:
+                function.attributes.add("noinline")
 
     def _function(self, nest: Any, kinds: tuple[Any, ...]) -> Any:
         """A loop as a function of those of its pointers that exist. Like loops share one."""
@@ -225,7 +233,5 @@ class _RoutineWriter:
             pointers = [kind and arguments.pop(0) for kind in kinds]
             nest.emit(Emitter(builder, self.e.floats), pointers, table)
             builder.ret_void()
-            if sum(len(block.instructions) for block in builder.function.blocks) > _LONGEST_INLINED:
-                builder.function.attributes.add("noinline")
             self._functions[nest, kinds] = builder.function
         return self._functions[nest, kinds]

@@ -14,7 +14,8 @@ from fastprox.autodiff.rules import IDENTITIES, RULES, cost
 from fastprox.native.emitter import WORD, Emitter, Values, advanced, loop
 from fastprox.native.simd import VECTOR_BYTES
 
-_BODY_INSTRUCTIONS = 192
+_BODY_INSTRUCTIONS = 4 * VECTOR_BYTES
+_LONG_EXPRESSION = 20
 _SUM_REGISTERS = 24 if VECTOR_BYTES == 64 else 12  # three quarters of all
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 
@@ -75,14 +76,17 @@ def _blocks(nest: Nest, lanes: int, reduced: tuple[int, ...]) -> list[int]:
     """How many numbers, or along the vector axis how many vectors, of each loop a body handles."""
     extents, vector = nest.statements[0].extents, nest.axis
     units = [math.ceil(n / lanes) if a == vector else n for a, n in enumerate(extents)]
-    room = max(1, _BODY_INSTRUCTIONS // sum(cost(s.value) + 1 for s in nest.statements))
+    work = sum(cost(s.value) + 1 for s in nest.statements)
+    room = max(1, _BODY_INSTRUCTIONS // work)
+    if max(cost(s.value) for s in nest.statements) >= _LONG_EXPRESSION:
+        room = min(room, 2)  # the processor overlaps the turns of such a loop by itself
     reducing = [s for s in nest.statements if s.reduced_axes()]
     blocks = [1] * len(extents)
     kept = [a for a in range(len(extents)) if a not in reduced and a != vector]
     if reducing and vector in reduced:
         # A vector's worth of results are summed across lanes together.
         rows = [a for a in kept if reducing[0].out.strides[a] == 1] or kept
-        if rows and room >= lanes:
+        if rows and 2 * room >= lanes:
             blocks[rows[-1]] = min(units[rows[-1]], lanes)
     elif reducing:
         sums = min(room, max(1, _SUM_REGISTERS // len(reducing)))
@@ -94,7 +98,8 @@ def _blocks(nest: Nest, lanes: int, reduced: tuple[int, ...]) -> list[int]:
             blocks[longest] = _even(units[longest], sums // math.prod(blocks))
     unrolled = [a for a in reversed(range(len(extents))) if a in reduced or not reducing]
     for axis in sorted(unrolled, key=lambda a: a != vector):
-        goal = min(room, 32 if vector in reduced else 24 if reducing else 8)
+        # A body with all its sums adds four terms to each if they end across lanes, or else two.
+        goal = min(room, 4 * lanes if vector in reduced else 2 * _SUM_REGISTERS if reducing else 8)
         blocks[axis] = _even(units[axis], goal // math.prod(blocks))
     return blocks
 

@@ -64,6 +64,14 @@ class StochasticState(State):
     samples: Any
     batches: Batches
 
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**fields)
+        if self.interpreted:
+            raise checks.NotApplicableError(
+                "stochastic methods need a g that compiles to a Struct, as Separable does. For a g "
+                "in plain Python, use ProximalGradient."
+            )
+
     def point(self) -> Array:
         return self.samples.point()
 
