@@ -125,8 +125,8 @@ class QuasiNewtonState(State):
             if not self._search():
                 self.stuck = self.settled = self.pairs == 0
                 self.pairs = 0
-                if self.stuck:
-                    break
+            if self.settled:
+                break
 
     @jit
     def _aim(self) -> None:
@@ -172,7 +172,13 @@ class QuasiNewtonState(State):
             else:
                 self._accept(value)
                 return True
-        return False
+        if low == 0 or high < np.inf:
+            return False
+        # f fell steeply at every trial. Take the longest, and have `solve` see if f is unbounded.
+        self.scale *= low
+        self.settled = True
+        self._accept(value)
+        return True
 
     @jit
     def _accept(self, value: float) -> None:
@@ -187,7 +193,7 @@ class QuasiNewtonState(State):
         if product > 0 and square > 0:
             self.scale = product / square
             self.pairs += 1
-        else:  # rounding has spoiled the pair, which has replaced the oldest
+        else:  # the pair shows no curvature, and has replaced the oldest
             self.pairs = 0
 
     def epochs(self) -> float:

@@ -21,6 +21,7 @@ class _Format(NamedTuple):
     mantissa_bits: int
     bias: int
     exp_degree: int
+    expm1_degree: int
     log_terms: int
     ln2_high: float  # few enough bits that its product with an exponent is exact
     sine_terms: int
@@ -32,20 +33,22 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    32: _Format(23, 127, 7, 4, 0.693359375, 5, 12),
-    64: _Format(52, 1023, 12, 10, 0.6931471803691238, 8, 20),
+    32: _Format(23, 127, 7, 7, 4, 0.693359375, 5, 12),
+    64: _Format(52, 1023, 12, 13, 10, 0.6931471803691238, 8, 20),
 }
 _LN2_BEYOND_DOUBLE = 2.3190468138462996e-17
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291")
 _LARGEST_QUICK_POWER = 16.0  # exp(b log a) loses about |b log a| units in the last place
 
 
-def _exp_parts(e: Emitter, x: Any, shifted: Any, rounder: float) -> tuple[Any, Any, Any]:
+def _exp_parts(
+    e: Emitter, x: Any, shifted: Any, rounder: float, degree: int
+) -> tuple[Any, Any, Any]:
     """With k = shifted - rounder and r = x - k ln 2: r, 2 (exp(r) - 1) / r and 2^(k-1)."""
     form = _FORMATS[e.width]
     k = e.op("fsub", shifted, rounder)
     r = e.fma(k, -form.ln2_low, e.fma(k, -form.ln2_high, x))
-    doubled = [2 / math.factorial(i) for i in range(1, form.exp_degree + 1)]
+    doubled = [2 / math.factorial(i) for i in range(1, degree + 1)]
     power = e.from_bits(e.op("shl", e.bits(shifted), form.mantissa_bits))
     return r, e.polynomial(r, doubled), power
 
@@ -64,7 +67,7 @@ def emit_exp(e: Emitter, x: Any) -> Any:
     x = e.where(x, ">", highest, highest, x)
     shifted = e.fma(x, 1 / math.log(2), rounder)
     shifted = e.where(shifted, ">", rounder + bias + 1, rounder + bias + 1, shifted)
-    r, series, power = _exp_parts(e, x, shifted, rounder)
+    r, series, power = _exp_parts(e, x, shifted, rounder, _FORMATS[e.width].exp_degree)
     return e.op("fmul", e.fma(series, r, 2.0), power)
 
 
@@ -72,7 +75,8 @@ def emit_tanh(e: Emitter, x: Any) -> Any:
     """tanh(x) = m / (m + 2), with m = exp(2 |x|) - 1 formed without cancellation."""
     size, rounder = e.call("fabs", x), _rounder(e)
     twice = e.op("fmul", e.where(size, ">", 20.0, 20.0, size), 2.0)
-    r, series, power = _exp_parts(e, twice, e.fma(twice, 1 / math.log(2), rounder), rounder)
+    shifted = e.fma(twice, 1 / math.log(2), rounder)
+    r, series, power = _exp_parts(e, twice, shifted, rounder, _FORMATS[e.width].expm1_degree)
     m = e.fma(series, e.op("fmul", r, power), e.fma(power, 2.0, -1.0))
     return e.call("copysign", e.op("fdiv", m, e.op("fadd", m, 2.0)), x)
 

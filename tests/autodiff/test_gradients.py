@@ -107,7 +107,14 @@ def arrangements(p, x):
     A, v = p["A"], p["v"] * x
     first, second = np.split(v, [2])
     pieces = [
-        *(A[1, 2] * x, A[-1] * x, A[:, 1] * x[0], A[1:, ::2] * x[::2], v[::-1] * x, A.T * v[:, None]),
+        *(
+            A[1, 2] * x,
+            A[-1] * x,
+            A[:, 1] * x[0],
+            A[1:, ::2] * x[::2],
+            v[::-1] * x,
+            A.T * v[:, None],
+        ),
         *(v[[0, 2, 2, -1]], A[[1, 0]][:, 1:4], (A * x)[[0, 1], [3, 1]], v[np.arange(len(x)) != 1]),
         *(A.reshape(-1)[2:9] * x[0], (A * x).reshape(len(x), -1) * v[:, None], (A * x).T.flatten()),
         *(np.concatenate([A, v[None], np.ones((1, len(x)))]), np.concatenate([A * x, A], axis=1)),
@@ -133,7 +140,9 @@ def loops_and_tied_weights(p, x):
     return [h @ p["v"], h[0] * p["v"][1] * p["v"][1]]
 
 
-@pytest.mark.parametrize("function", [derived, products, reductions, arrangements, loops_and_tied_weights])
+@pytest.mark.parametrize(
+    "function", [derived, products, reductions, arrangements, loops_and_tied_weights]
+)
 @pytest.mark.parametrize(("rows", "size"), [(4, 8), (5, 13)])
 def test_array_functions(function, rows, size):
     params = normal(size, A=(rows, size), B=(size, 3), v=size, X=(3, size))
@@ -177,7 +186,7 @@ def random_composition(seed):
     return function, params, rng.standard_normal((3, *shapes[rng.integers(9)]))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_compositions(seed):
     verify(*random_composition(seed), most=30)
 

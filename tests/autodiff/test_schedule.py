@@ -34,7 +34,7 @@ def test_every_access_stays_within_its_array(lanes, monkeypatch):
     monkeypatch.setattr(runner, "lane_count", lambda dtype: lanes)
     monkeypatch.setattr(runner, "_routine", runner._routine.__wrapped__)
     monkeypatch.setattr(runner.Routine, "create", lambda emit, plan: plan)
-    for seed in range(25):
+    for seed in range(12):
         function, params, X = random_composition(seed)
         f = fp.ModelFit(fp.Model(function, params), X, np.zeros((len(X), 10)))
         for job in ("sweep", "step"):

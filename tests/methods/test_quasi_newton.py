@@ -43,7 +43,9 @@ def test_solve_fits_parameters_of_very_different_sizes(unit):
 
 def test_every_budget_ends():
     assert fp.solve(ROSENBROCK, fp.LBFGS(), tol=0, max_epochs=3, warn=False).status == "max_epochs"
-    kinked = fp.Problem(fp.SmoothFunction(lambda x: abs(x - 0.1).sum(), lambda x: 2.0 * (x > 0.1) - 1))
+    kinked = fp.Problem(
+        fp.SmoothFunction(lambda x: abs(x - 0.1).sum(), lambda x: 2.0 * (x > 0.1) - 1)
+    )
     assert fp.solve(kinked, fp.LBFGS(), x0=[1.0, 2.0], warn=False).status == "stalled"
 
 

@@ -79,6 +79,7 @@ def test_stochastic_gradient_is_its_formula(method, term):
         (fp.Adam(), NO_G),
         (fp.Adam(0.01, 0.01, 10, "shuffle", beta1=0.5, beta2=0.9, epsilon=1e-3), NO_G),
         (fp.Adam(0.01, batch_size=10), L1),
+        (fp.Adam(0.01, batch_size=10), UNEVEN_L1),
     ],
 )
 def test_adam_is_its_formula(method, term):

@@ -10,8 +10,12 @@ from fastprox.native.emitter import WORD, Emitter, advanced, float_type, loop
 from fastprox.native.routine import Routine, call_routine
 from tests.helpers import ROOT, run_python
 
-pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 FUNCTIONS = ("exp", "log", "log1p", "tanh", "sin", "cos")
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    return request.param
 
 
 @jit
@@ -103,10 +107,8 @@ def test_exp_overflows_and_underflows_at_the_ends_of_the_range(dtype):
     assert abs(computed[[0, 2]] / true[[0, 2]] - 1).max() < 3 * np.finfo(dtype).eps
 
 
-def test_on_a_generic_processor(dtype):
-    name = np.dtype(dtype).name
-    fits = f"{ROOT}/tests/smooth/test_model_fit.py::test_many_samples_give_the_same_bits"
-    arguments = [__file__, f"{fits}_on_any_number_of_threads", "-q", "-p", "no:cacheprovider"]
-    arguments += ["-k", f"{name} and not generic"]
+def test_on_a_generic_processor():
+    gradients = "tests/autodiff/test_gradients.py::test_matrices_too_large_for_the_cache[False]"
+    arguments = [__file__, gradients, "-q", "-p", "no:cacheprovider", "-k", "not generic"]
     code = f"import pytest, sys; sys.exit(pytest.main({arguments}))"
     assert " passed" in run_python(code, cwd=ROOT, NUMBA_CPU_NAME="generic")

@@ -21,10 +21,20 @@ from fastprox import checks
 from fastprox.methods.base import State
 from fastprox.methods.stochastic.base import StochasticMethod, StochasticState
 from fastprox.methods.stochastic.update import fill_steps, flushed, fraction
-from fastprox.native import Array, Mutable, Sampling, aligned_zeros, jit_with, like
-from fastprox.native.simd import sqrt
+from fastprox.native import (
+    Array,
+    Mutable,
+    Sampling,
+    Struct,
+    aligned_zeros,
+    at,
+    inline,
+    jit_with,
+    like,
+)
+from fastprox.native.simd import select, sqrt
 from fastprox.problem import Problem
-from fastprox.proximal import Zero
+from fastprox.proximal import Proximable, Zero
 
 
 @dataclass(frozen=True)
@@ -57,13 +67,11 @@ class Adam(StochasticMethod):
         batches = self.batches(f, seed)
         oracle = f.samples(x, Zero(), batches.size)
         w = oracle.w
-        places = np.arange(0) if isinstance(g, Zero) else oracle.flat(np.arange(w.size))
         return AdamState(
             x=w,
             samples=oracle,
             batches=batches,
-            g=g.compile(x.size, x.dtype),
-            places=places.astype(np.int64),
+            entries=_on_entries(g, oracle.flat(np.arange(w.size)), w),
             gradient=aligned_zeros(w.size, w.dtype),
             mean=aligned_zeros(w.size, w.dtype),
             square=aligned_zeros(w.size, w.dtype),
@@ -75,10 +83,41 @@ class Adam(StochasticMethod):
         )
 
 
-class AdamState(StochasticState):
+class Unchanged(Struct):
+    @inline
+    def prox_at(self, j: int, v: float, step: float) -> float:
+        return v
+
+
+class Padded(Struct):
+    """A separable g on the entries of a padded iterate."""
+
     g: Any
-    #: Where each coordinate of the problem's x lies in the oracle's layout; empty with no g.
-    places: Array
+    #: The coordinate of x that each entry holds; zero, and not `used`, in the padding.
+    coordinates: Array
+    used: Array
+
+    @inline
+    def prox_at(self, j: int, v: float, step: float) -> float:
+        moved = like(v, self.g.prox_at(at(self.coordinates, j), v, step))
+        return select(at(self.used, j) != 0, moved, v)
+
+
+def _on_entries(g: Proximable, places: Array, w: Array) -> Struct:
+    """The `prox_at` of g for the entries of w, among which x lies at `places`."""
+    if isinstance(g, Zero):
+        return Unchanged()
+    kernel = g.compile(places.size, w.dtype)
+    if np.array_equal(places, np.arange(w.size)):
+        return kernel
+    coordinates, used = np.zeros(w.size, np.int64), np.zeros_like(w)
+    coordinates[places], used[places] = np.arange(places.size), 1
+    return Padded(g=kernel, coordinates=coordinates, used=used)
+
+
+class AdamState(StochasticState):
+    #: g, on the entries of the oracle's layout.
+    entries: Any
     gradient: Array
     mean: Array
     square: Array
@@ -109,9 +148,9 @@ class AdamState(StochasticState):
         w, gradient, mean, square = self.x, self.gradient, self.mean, self.square
         self.beta1_power = flushed(self.beta1_power * self.beta1)
         self.beta2_power = flushed(self.beta2_power * self.beta2)
-        # The bias corrections are folded into two numbers, which leaves one division an entry.
+        # The bias corrections are folded into `rate` and `boost`, which leaves one division an entry.
         root = math.sqrt(1 - self.beta2_power)
-        rate = like(w, step * root / (1 - self.beta1_power))
+        rate, boost = like(w, step * root), like(w, 1 / (1 - self.beta1_power))
         floor = like(w, max(self.epsilon * root, np.finfo(w.dtype).tiny))
         keep1, take1 = like(w, self.beta1), like(w, 1 - self.beta1)
         keep2, take2 = like(w, self.beta2), like(w, 1 - self.beta2)
@@ -120,8 +159,6 @@ class AdamState(StochasticState):
             m = flushed(keep1 * mean[j] + take1 * d)
             v = flushed(keep2 * square[j] + take2 * d * d)
             gradient[j], mean[j], square[j] = 0, m, v
+            own_step = rate / (sqrt(v) + floor)
             # v - v is NaN once v has overflowed, which would otherwise freeze the entry unseen.
-            w[j] -= rate * m / (sqrt(v) + floor) + (v - v)
-        for i in range(self.places.size):
-            j = self.places[i]
-            w[j] = self.g.prox_at(i, w[j], like(w, step * root) / (sqrt(square[j]) + floor))
+            w[j] = self.entries.prox_at(j, w[j] - own_step * (boost * m) + (v - v), own_step)
