@@ -108,6 +108,7 @@ def test_earlier_results_are_replaced_only_on_request(run, undrawn, tmp_path):
         ("AAaaBBBB", "", "'A' and 'a' may be one class"),
         ("AAAABBBBX", "", "one row has the label 'X'"),
         ("AABBCCDD", "--positive E", "the labels are A, B, C, D"),
+        ("ABCDEFGHIJ", "", "not classes"),
         ([0.5, 1, 2, 3], "", "not classes"),
     ],
 )

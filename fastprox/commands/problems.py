@@ -116,9 +116,10 @@ def _class_named(name: str, classes: list[Any]) -> Any:
 def _refuse_doubtful_classes(counts: Counter[Any]) -> None:
     """More than two labels may be a regression's targets, or two classes with a slip."""
     advice = "Correct it, or name the positive classes with --positive."
-    if any(isinstance(label, float) and not label.is_integer() for label in counts):
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in counts)
+    if fractions or len(counts) > counts.total() / 2 > 4:
         raise ValueError(
-            f"the labels are {len(counts)} numbers such as {_listed(sorted(counts))}, not classes. "
+            f"the labels are {len(counts)} values such as {_listed(sorted(counts))}, not classes. "
             "Use --problem lasso, or name another column with --label."
         )
     spellings: dict[str, str] = {}

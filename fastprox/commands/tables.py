@@ -21,6 +21,7 @@ _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 _LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _SAMPLE_LINES = 100
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]*\d,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}([,' \xa0\u202f]\d{3})+([.,]\d+)?")
 
 
 @dataclass
@@ -122,7 +123,7 @@ def _common_width(lines: dict[int, str], delimiter: str) -> int:
     for number, count in widths.items():
         if count != usual:
             advice = "A cell may be empty, or hold the delimiter or a line break."
-            if number < start:
+            if number < start and count < usual:
                 advice = f"If the table begins on line {start}, give --skip {start - 1}."
             raise ValueError(
                 f"line {number} has {count} cell(s), where most rows have {usual}. {advice}"
@@ -183,7 +184,7 @@ def _parse(lines: dict[int, str], delimiter: str, decimal: str, names: list[str]
     for number, (name, (_, series)) in enumerate(zip(names, frame.items(), strict=True), 1):
         cells = values = series.to_numpy()
         if cells.dtype.kind not in "fiub":
-            text = series.astype(str).str.strip().where(series.notna())
+            text = series.astype(str).str.strip().str.normalize("NFC").where(series.notna())
             # Swapping the marks makes a point among decimal commas no number, as it is ambiguous.
             swapped = text.str.translate({ord("."): decimal, ord(decimal): "."})
             cells, values = text.to_numpy(object), pd.to_numeric(swapped, errors="coerce")
@@ -213,6 +214,8 @@ def _text_error(column: _Column, advice: str) -> ValueError:
     cell = str(column.cells[row])
     if _DECIMAL_COMMA.fullmatch(cell):
         advice = "If that is a decimal comma, give --decimal , and no thousands marks."
+    elif _THOUSANDS.fullmatch(cell):
+        advice = "Save the numbers with no thousands marks."
     place = f"line {column.lines[row]}, {column}"
     return ValueError(f"{place}: {cell[:40]!r} is text, not a finite number. {advice}".rstrip())
 
@@ -247,5 +250,9 @@ def _find_label(columns: list[_Column], classes: bool) -> _Column:
             return text
         advice = f"If it holds the labels give --label {text.number}, else --drop {text.number}."
         raise _text_error(text, advice)
-    two_first = classes and not words and first.distinct == 2 != last.distinct
+    if words:
+        numbers = ", ".join(str(column.number) for column in words[:8])
+        advice = f"Columns {numbers} hold text: name one with --label, and --drop the others."
+        raise _text_error(words[0], advice)
+    two_first = classes and first.distinct == 2 != last.distinct
     return first if two_first else last
