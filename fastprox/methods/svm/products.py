@@ -14,7 +14,7 @@ from fastprox.smooth.matrix import SymmetricMatrix
 # Below this many multiplications in a full product, a float32 copy of the data does not pay.
 _LEAST_WORK_FOR_FLOAT32 = 3e7
 # A row is used a few times only, and touching new memory costs a good hundred multiplications.
-_COST_WORTH_CACHING = 160
+_COST_WORTH_CACHING = 120
 
 
 class RowProducts:
@@ -77,7 +77,7 @@ class KernelProducts(RowProducts):
     def block(self, members: Array, out: Array) -> None:
         scale, places = self._matrix.scale, self._everyone[: members.size]
         if self._cache is not None:
-            cached = self._cache.table.rows[members] >= 0
+            cached = self._admit(self._cache, members, self._gram.by_whole_rows)
             self._cache.table.fill(members[cached], places[cached], scale, members, out)
             places = places[~cached]
         self._values.fill(members[places], places, scale, members, out)
@@ -89,7 +89,7 @@ class KernelProducts(RowProducts):
     def add(self, sources: Array, weights: Array, targets: Array, out: Array, rough: bool) -> None:
         scale, sums = self._matrix.scale, out[None]
         if self._cache is not None:
-            cached = self._admit(self._cache, sources)
+            cached = self._admit(self._cache, sources, True)
             self._cache.table.add_sums(sources[cached], weights[None, cached], scale, targets, sums)
             self.work += np.count_nonzero(cached) * targets.size * LOOKUP_COST
             sources, weights = sources[~cached], weights[~cached]
@@ -103,10 +103,10 @@ class KernelProducts(RowProducts):
         values.add_sums(sources, weights[None], scale, targets, sums)
         self.work += self._gram.sum_work(sources.size, targets.size) / (2 if rough else 1)
 
-    def _admit(self, cache: RowCache, sources: Array) -> Array:
-        """Cache as many of these rows as there is room for, and tell which are cached."""
+    def _admit(self, cache: RowCache, sources: Array, wanted: bool) -> Array:
+        """Tell which of these rows are cached, after adding those that fit, if that is `wanted`."""
         absent = sources[cache.table.rows[sources] < 0]
-        if count := cache.reserve(absent[: self._room]):
+        if wanted and (count := cache.reserve(absent[: self._room])):
             missing, places = cache.missing[:count], cache.places[:count]
             self._values.fill(missing, places, 1.0, self._everyone, cache.table.values)
             self._room -= count

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastprox.data_matrix import DataMatrix
+from fastprox.lines import transposed
 from fastprox.native import Array, at, jit, parallel
-from fastprox.smooth.kernels import layout
+from fastprox.smooth.kernels import layout, postings
 from fastprox.smooth.kernels.function import KernelFunction
 from fastprox.smooth.kernels.layout import Points
+from fastprox.smooth.kernels.points import SparsePoints
 from fastprox.smooth.kernels.table import LOOKUP_COST, Table
 from fastprox.smooth.kernels.tiles import Tiles, entry_cost
 
@@ -22,6 +24,7 @@ _FLOAT32_RANGE = 1e15
 # Precomputed values have often been through float32.
 _GIVEN_SLACK = 1e-5
 _TILE = 64
+_LEAST_SIZE_TO_INDEX = 1000
 # Multiplications between two looks at Ctrl-C: about a tenth of a second.
 WORK_PER_SLICE = 2e9
 
@@ -51,6 +54,11 @@ class Gram(ABC):
     def sum_work(self, sources: int, targets: int) -> float:
         """Roughly the multiplications in `add_sums`."""
         return self.cost * sources * targets
+
+    @property
+    def by_whole_rows(self) -> bool:
+        """Whether part of a row costs nearly as much as all of it."""
+        return False
 
     @property
     def cost_in_sums(self) -> float:
@@ -91,8 +99,22 @@ class ComputedGram(Gram):
         if function.name == "poly" and function.coef0 < 0 and function.degree > 0:
             self.indefinite = "a polynomial kernel needs a coef0 that is not negative"
 
-    def values(self) -> Tiles:
-        return Tiles.create(self.function, self.points, self.points)
+    @functools.cached_property
+    def _index(self) -> tuple[Any, float] | None:
+        """The samples by column and the work in a row, where that beats tiles by far."""
+        points = self.points
+        if not isinstance(points, SparsePoints) or self.size < _LEAST_SIZE_TO_INDEX:
+            return None
+        work = postings.row_work(points)
+        return (transposed(points), work) if 4 * work < self.size * self.cost else None
+
+    @property
+    def by_whole_rows(self) -> bool:
+        return self._index is not None
+
+    def values(self) -> Any:
+        tiles = Tiles.create(self.function, self.points, self.points)
+        return postings.Postings.create(tiles, *self._index) if self._index else tiles
 
     def take(self, chosen: Array) -> ComputedGram:
         return ComputedGram(self.function, layout.subset(self.points, chosen))

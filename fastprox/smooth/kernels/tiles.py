@@ -32,12 +32,14 @@ _SCRATCH_BYTES = 2**24
 WORK_PER_TASK = 40_000
 #: What the kernel function itself costs, in multiplications.
 FUNCTION_COST = 20
-_SPARSE_COST = 2
+_FEW_COLUMNS = 512
 
 
 def entry_cost(points: Points) -> float:
     """Roughly the multiplications in one kernel value."""
-    each = _SPARSE_COST if isinstance(points, SparsePoints) else 1
+    each = 1
+    if isinstance(points, SparsePoints):  # with many columns, a panel outgrows the fastest cache
+        each = 2 if points.length <= _FEW_COLUMNS else 5
     return each * points.values.size / points.count + FUNCTION_COST
 
 
@@ -176,29 +178,34 @@ class Tiles(Struct):
         """Fill the task's tile, from its packed panel of `used` targets."""
         tile = self.tiles[task]
         self.sources.measure(sources, self.panels[task], self.slots[task], used, self.radial, tile)
-        step = lanes(tile)
-        width = PANEL_VECTORS * step
+        width = PANEL_VECTORS * lanes(tile)
         # A full panel is one long run; a narrow one is a short run in each row.
         runs, length = (1, sources.size * width) if used == width else (sources.size, used)
-        rate = splat(tile, 2 * self.gamma / math.log(2))
         for start in range(0, runs * width, width):
-            if self.radial:
-                for place in range(start, start + length, 4 * step):
-                    a, b = rate * load(tile, place), rate * load(tile, place + step)
-                    c, d = rate * load(tile, place + 2 * step), rate * load(tile, place + 3 * step)
-                    lane = place
-                    for value in decay((a, b, c, d)):
-                        store(tile, lane, value)
-                        lane += step
-                continue
-            for place in range(start, start + length, step):
-                base = self.gamma * load(tile, place) + self.coef0
-                power, degree = base if self.degree & 1 else splat(tile, 1), self.degree >> 1
-                while degree:
-                    base *= base
-                    power = power * base if degree & 1 else power
-                    degree >>= 1
-                store(tile, place, power)
+            self.finish(tile, start, start + length)
+
+    @jit
+    def finish(self, tile: Array, start: int, end: int) -> None:
+        """Turn measures into kernel values. It may run up to four vectors past `end`."""
+        step = lanes(tile)
+        if self.radial:
+            rate = splat(tile, 2 * self.gamma / math.log(2))
+            for place in range(start, end, 4 * step):
+                a, b = rate * load(tile, place), rate * load(tile, place + step)
+                c, d = rate * load(tile, place + 2 * step), rate * load(tile, place + 3 * step)
+                lane = place
+                for value in decay((a, b, c, d)):
+                    store(tile, lane, value)
+                    lane += step
+            return
+        for place in range(start, end, step):
+            base = self.gamma * load(tile, place) + self.coef0
+            power, degree = base if self.degree & 1 else splat(tile, 1), self.degree >> 1
+            while degree:
+                base *= base
+                power = power * base if degree & 1 else power
+                degree >>= 1
+            store(tile, place, power)
 
     @inline
     def _task_count(self, sources: Array, targets: Array) -> int:
