@@ -133,9 +133,8 @@ def prox_of(operator, solver):
     return lambda v: prox(v, 1.0)
 
 
-QUICK = ("L1", "simplex")
 RACES = [
-    pytest.param(name, n, solver, marks=[pytest.mark.full] * (name not in QUICK))
+    pytest.param(name, n, solver, marks=[pytest.mark.full] * (name != "L1"))
     for n in SHAPES
     for name, operator in operators(10).items()
     for solver in ("fastprox", "NumPy", "pyproximal", "copt")

@@ -91,9 +91,10 @@ def test_saga(measure, name, penalty, solver):
     race(measure, case, solver, fits, judge, X.shape[1], allowance=0.02)
 
 
+@full
 @pytest.mark.parametrize("solver", ["fastprox", "scikit-learn"])
-@pytest.mark.parametrize("task", ["L2 logistic regression", pytest.param("Lasso", marks=full)])
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize("task", ["L2 logistic regression", "Lasso"])
+@pytest.mark.parametrize("name", DATA)
 def test_stochastic_gradient(measure, name, task, solver):
     models = peer("sklearn.linear_model")
     X, y = data(name)

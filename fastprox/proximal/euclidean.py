@@ -220,7 +220,7 @@ def _labels(groups: Any) -> Array:
     """The number of each coordinate's group, from labels or from lists of indices."""
     if isinstance(groups, str | dict | set) or not np.iterable(groups):
         raise TypeError(f"groups must be a length, labels or lists of indices, got {groups!r}")
-    if getattr(groups, "ndim", None) != 1 or groups.dtype == object:
+    if not isinstance(groups, np.ndarray) or groups.dtype == object:
         groups = list(groups)
     if len(groups) == 0:
         raise ValueError("groups is empty")

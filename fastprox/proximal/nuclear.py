@@ -24,8 +24,11 @@ def _singular_values(wide: Array, out: Array) -> None:
 
 
 @jit_with(allocates=True)
-def _cut_by_svd(wide: Array, threshold: float, projects: bool, out: Array) -> None:
-    """Keep what lies above the threshold of each singular value, or if `projects` below it."""
+def _cut_by_svd(wide: Array, threshold: float, projects: int, out: Array) -> None:
+    """Keep what lies above the threshold of each singular value, or if `projects` below it.
+
+    The flag is an integer because each boolean constant would compile a copy of its own.
+    """
     left, values, right = np.linalg.svd(wide, False)
     for k in range(values.size):
         kept = min(values[k], threshold) if projects else max(values[k] - threshold, 0.0)
@@ -87,13 +90,13 @@ class NuclearKernel(NormKernel):
         threshold = step * self.weight / unit
         hopeless = _GRAM_RANGE * threshold < 1  # no singular value is below the largest entry
         if hopeless or not _shrink_by_gram(self.wide, threshold, self.result):
-            _cut_by_svd(self.wide, threshold, np.bool_(False), self.result)
+            _cut_by_svd(self.wide, threshold, 0, self.result)
         self._store(unit, out)
 
     @jit
     def conjugate_prox(self, v: Array, step: float, out: Array) -> None:
         unit = self._load(v)
-        _cut_by_svd(self.wide, self.weight / unit, np.bool_(True), self.result)
+        _cut_by_svd(self.wide, self.weight / unit, 1, self.result)
         self._store(unit, out)
 
     @jit

@@ -98,7 +98,7 @@ class PiecewiseKernel(SeparableKernel):
         left, right, curvature = at(self.left, i), at(self.right, i), at(self.curvature, i)
         # With no curvature, a slope beyond the kink's sends the maximiser to a bound.
         allowed = slack * maximum(abs(left), abs(right))
-        best = np.float64(at(self.kink, i))
+        best: Any = np.float64(at(self.kink, i))
         if curvature > 0:
             best = minimum(maximum(best, (y - right) / curvature), (y - left) / curvature)
         elif y > right and (y > right + allowed or at(self.upper, i) < np.inf):

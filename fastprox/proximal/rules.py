@@ -168,7 +168,9 @@ class _Rule(Derived):
             return self._plain.compile(size, dtype)
         original = self.g.compile(size, dtype)
         if getattr(original, "interpreted", True):
-            raise TypeError(f"{type(self).__name__} needs a g that compiles to a Struct: {self.g!r}")
+            raise TypeError(
+                f"{type(self).__name__} needs a g that compiles to a Struct: {self.g!r}"
+            )
         parts: dict[str, Any] = {
             "original": original,
             "conjugate": conjugate_kernel(original, size, dtype),

@@ -86,7 +86,7 @@ class Sorter(Struct):
             values[np.uint64(count)], order[np.uint64(count)] = abs(v[i]), i
             count += abs(v[i]) > floor
         self.waiting[0, 0], self.waiting[0, 1] = 0, count
-        waiting = np.int64(count > _INSERTION_SIZE)
+        waiting = int(count > _INSERTION_SIZE)
         while waiting:
             waiting -= 1
             waiting = self._split(self.waiting[waiting, 0], self.waiting[waiting, 1], waiting)

@@ -13,13 +13,13 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.lines import Lines
-from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit
+from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit, parallel
 from fastprox.native.elementary import exp
 from fastprox.native.simd import lanes, load, maximum, minimum, store
 from fastprox.smooth.base import Smooth
 from fastprox.smooth.linear import LinearFit
-from fastprox.smooth.linear.design import Products
-from fastprox.smooth.linear.loss_kernel import LOGISTIC, SOFTMAX, LossKernel
+from fastprox.smooth.linear.design import Products, share, task_count
+from fastprox.smooth.linear.loss_kernel import CLIPPED, LOGISTIC, SOFTMAX, LossKernel
 from fastprox.smooth.quadratic import Quadratic
 
 
@@ -46,6 +46,12 @@ class QuadraticPair(Struct):
         self.rows.multiply_by_rows(z, self.of_z)
 
 
+@jit
+def _slopes_task(task: int, pair: LinearPair, k: int, weight: float) -> None:
+    first, end = share(task, pair.tasks, pair.slopes.size)
+    pair.fill_slopes(first, end, k, weight)
+
+
 class LinearPair(Struct):
     """Keeps the scores of u and of z. Slopes are worked out for one column's samples at a time."""
 
@@ -56,6 +62,7 @@ class LinearPair(Struct):
     of_z: Array
     slopes: Array
     sums: Array
+    tasks: int
 
     @inline
     def _place(self, i: int) -> tuple[int, int]:
@@ -79,19 +86,21 @@ class LinearPair(Struct):
         return at(self.loss.weights, sample) * self.loss.derivative(sample, score)
 
     @jit
-    def _all_slopes(self, k: int, weight: float) -> None:
+    def fill_slopes(self, first: int, end: int, k: int, weight: float) -> None:
+        """Write output k's slopes for a stretch of samples that is made of whole vectors."""
         loss, slopes = self.loss, self.slopes
-        for sample in range(self.columns.length if loss.kind == SOFTMAX else 0):
-            slopes[sample] = self._slope(sample, k, weight)
-        for first in range(0, 0 if loss.kind == SOFTMAX else slopes.size, lanes(slopes)):
-            y = load(loss.targets, first)
-            score = weight * load(self.of_u, first) + load(self.of_z, first)
+        if loss.kind == SOFTMAX:
+            for sample in range(first, end):
+                slopes[sample] = self._slope(sample, k, weight)
+            return
+        for i in range(first, end, lanes(slopes)):
+            y, score = load(loss.targets, i), weight * load(self.of_u, i) + load(self.of_z, i)
             if loss.kind == LOGISTIC:
                 slope = -y / (1.0 + exp(y * score))
             else:
                 low, high = loss.interval(y)
                 slope = loss.curvature * minimum(maximum(score - y, low), high)
-            store(slopes, first, load(loss.weights, first) * slope)
+            store(slopes, i, load(loss.weights, i) * slope)
 
     @jit
     def partial(self, i: int, weight: float) -> float:
@@ -100,10 +109,11 @@ class LinearPair(Struct):
         start, end = columns.span(j) if j >= 0 else (0, columns.length)
         if 4 * (end - start) <= columns.length:
             for p in range(start, end):
-                sample = np.int64(columns.index(p, start))
+                sample: Any = np.int64(columns.index(p, start))
                 total += columns.value(p) * self._slope(sample, k, weight)
             return total
-        self._all_slopes(k, weight)  # whole vectors are faster for a column this full
+        # Whole vectors are faster for a column this full.
+        parallel(_slopes_task, self.tasks, (self, k, weight))
         if j >= 0:
             return columns.dot(j, self.slopes)
         for sample in range(columns.length):
@@ -146,6 +156,7 @@ def coordinate_pair(f: Smooth, method: str) -> Struct:
             of_z=aligned_zeros(design.shape, np.float64),
             slopes=aligned_zeros(design.shape[1], np.float64),
             sums=design.scratch(),
+            tasks=1 if f.model.loss.kind == CLIPPED else task_count(16 * design.samples, 8),
         )
     raise checks.NotApplicableError(
         f"{method} needs a Quadratic or a LinearFit, but f is a {type(f).__name__}. "

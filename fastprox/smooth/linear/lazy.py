@@ -15,6 +15,7 @@ each coordinate holds the time at which it was last brought up to date, which gi
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class LazySamples(RowSteps):
         )
 
     @inline
-    def _current(self, j: int, clock: float, product: float) -> float:
+    def _current(self, j: Any, clock: float, product: float) -> float:
         records, l2 = self.records, self.l2
         x, m = at(records, 4 * j + _X), at(records, 4 * j + _MEAN)
         length = product * (clock - at(records, 4 * j + _TIME))

@@ -79,7 +79,7 @@ class RowSteps(Struct):
         """Nothing, by default."""
 
     @inline
-    def fetch_coordinate(self, j: int) -> None:
+    def fetch_coordinate(self, j: Any) -> None:
         prefetch(self.w, j)
 
     @inline
@@ -271,7 +271,18 @@ class LinearSamples(RowSteps, Samples):
 
 
 class SeparableSamples(LinearSamples):
-    """Applies a separable g in place."""
+    """Applies a separable g in place, and in the same pass as the mean."""
+
+    @inline
+    def finish(self, step: float) -> None:
+        w, mean, own_step = self.w, self.mean, like(self.w, step)
+        if not mean.size:
+            self.prox(step)
+            return
+        for j in range(self.covered):
+            w[j] = self.g.prox_at(j, w[j] - own_step * mean[j], own_step)
+        for j in range(np.uint64(self.covered), np.uint64(w.size)):
+            w[j] -= own_step * mean[j]
 
     @inline
     def prox(self, step: float) -> None:
