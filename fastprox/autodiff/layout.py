@@ -58,7 +58,7 @@ class Layout:
     Adjoints and gradients are laid out like the buffers that they belong to.
     """
 
-    def __init__(self, forward: list[Statement], lanes: int) -> None:
+    def __init__(self, forward: Iterable[Statement], lanes: int) -> None:
         self.lanes = lanes
         uses = [(ref, s.extents) for s in forward for ref in s.places() if ref.strides]
         self._unpadded = {ref.buffer.number for ref, n in uses if _columns(ref, n) is None}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from fastprox.autodiff.trace import Trace, TraceError
 from fastprox.autodiff.traced import Traced
 from fastprox.autodiff.tree import map_arrays
 from fastprox.native import Array, aligned_zeros
+from fastprox.native.digest import function_digest
 
 _PREDICTION_WORK = 1e9  # multiplications, and
 _PREDICTION_ENTRIES = 2**20  # entries of X, in one compiled call
@@ -46,6 +48,7 @@ class Model:
         self.dtype: np.dtype[Any] = np.result_type(*set(typed) or [np.float64])
         self._start = checks.real_array(np.concatenate(arrays, None), "params", dtype=self.dtype)
         self.size: int = self._start.size
+        self._last_predictor: tuple[Any, TracedFunction] | None = None
 
     @property
     def start(self) -> Array:
@@ -91,7 +94,7 @@ class Model:
             x = checks.vector(params, "params", self.size, self.dtype)
         else:
             x = self.flatten(params)
-        traced = self.trace(X.shape[1:])
+        traced = self._predictor(X.shape[1:])
         arrangement = traced.arrangement(self.dtype)
         w = aligned_zeros(arrangement.length, self.dtype)
         w[arrangement.places] = x
@@ -105,6 +108,16 @@ class Model:
             runner.run(w, np.arange(0), data.length, 1.0, out)
             predictions[start : start + rows].reshape(-1)[:] = out[: data.length * width]
         return predictions
+
+    def _predictor(self, sample_shape: tuple[int, ...]) -> TracedFunction:
+        """The last trace for predictions, unless the function or a value it reads has changed."""
+        parts: Any = self.function
+        if isinstance(parts, functools.partial):
+            parts = (parts.func, parts.args, list(parts.keywords.items()))
+        key, last = (sample_shape, function_digest(parts)), self._last_predictor
+        if last is None or last[0] != key:
+            last = self._last_predictor = key, self.trace(sample_shape)
+        return last[1]
 
     def samples(self, X: ArrayLike) -> Array:
         """X, checked and in the model's precision. It may be the caller's own memory."""
@@ -144,7 +157,7 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         import cloudpickle  # slow to import, and only pickling needs it
 
-        return vars(self) | {"function": cloudpickle.dumps(self.function)}
+        return vars(self) | {"function": cloudpickle.dumps(self.function), "_last_predictor": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         import cloudpickle

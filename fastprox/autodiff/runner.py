@@ -113,7 +113,6 @@ def _run_share(
 
 
 class _Memory(NamedTuple):
-    layout: Layout
     parameters: Arrangement
     starts: dict[int, int]
     constants: Array
@@ -123,7 +122,7 @@ class TracedFunction:
     """A finished trace, whose last buffer is its output. It compiles each job when first asked."""
 
     def __init__(self, trace: Trace, parameters: list[Buffer]) -> None:
-        self._forward = needed(trace.statements, ("output",))
+        self._forward = tuple(needed(trace.statements, ("output",)))
         self._parameters, self._constants = parameters, trace.constants
         self._table = np.array(trace.table, np.int64)
         self.output_shape = self._forward[-1].out.buffer.shape
@@ -154,13 +153,13 @@ class TracedFunction:
 
     def _memory(self, dtype: np.dtype[Any]) -> _Memory:
         if dtype not in self._memories:
-            layout = Layout(self._forward, lane_count(dtype))
+            layout = _layout(self._forward, lane_count(dtype))
             parameters, constants = map(layout.arrange, (self._parameters, self._constants))
             values = aligned_zeros(constants.length, dtype)
             if self._constants:
                 values[constants.places] = np.concatenate([*self._constants.values()], axis=None)
             starts = parameters.starts | constants.starts
-            self._memories[dtype] = _Memory(layout, parameters, starts, values)
+            self._memories[dtype] = _Memory(parameters, starts, values)
         return self._memories[dtype]
 
     def runner(self, job: Job, data: Data, dtype: np.dtype[Any], count: int) -> Runner:
@@ -169,8 +168,8 @@ class TracedFunction:
         tile = {"step": 0, "batch": _batch_tile(count, lanes)}.get(job, data.tile)
         settings = (job, tile, lanes, dtype.itemsize, data.x.itemsize, bool(data.weights.size))
         if settings not in self._routines:
-            forward, starts = tuple(self._forward), tuple(memory.starts.items())
-            self._routines[settings] = _routine(forward, starts, self._sizes, *settings)
+            starts = tuple(memory.starts.items())
+            self._routines[settings] = _routine(self._forward, starts, self._sizes, *settings)
         routine, scratch = self._routines[settings]
         unit = tile or 1
         least = rounded_up(max(_TASK_SAMPLES, _TASK_WORK // self.work), unit)
@@ -206,6 +205,9 @@ def _batch_tile(batch_size: int, lanes: int) -> int:
     return rounded_up(math.ceil(batch_size / tiles), lanes)
 
 
+_layout = functools.lru_cache(maxsize=64)(Layout)
+
+
 @functools.lru_cache(maxsize=64)
 def _routine(
     forward: tuple[Statement, ...],
@@ -221,14 +223,13 @@ def _routine(
     """The machine code of a job, and the length of its scratch space."""
     # What no sample affects goes first, where it does not keep the others' loops apart.
     statements = sorted(forward, key=lambda statement: statement.out.buffer.per_sample)
-    layout = Layout(statements, lanes)
     if job == "sweep":
         statements = needed(with_gradient(statements), ("gradient", "output"))
     elif job != "predict":
         statements = needed(with_gradient(statements), ("gradient",))
     if job == "step":
         statements = in_place(statements)
-    loops = schedule(statements, layout, dict(starts), tile)
+    loops = schedule(statements, _layout(forward, lanes), dict(starts), tile)
     checks.fits_in_memory(loops.scratch_length * itemsize, "the model's intermediate results")
     plan = Plan(job, loops, tile, lanes, itemsize, data_itemsize, sizes, weighted)
     return Routine.create(emit_routine, plan), loops.scratch_length

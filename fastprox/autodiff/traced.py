@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -24,6 +25,7 @@ _WAYS_ROUND = {
 _GENERAL_WAY_ROUND = (
     "Apply it to the data beforehand, or write it with arithmetic, @, comparisons and these: "
 )
+_signature = functools.cache(inspect.signature)
 
 
 def _unsupported(name: str) -> NoReturn:
@@ -49,7 +51,7 @@ def _call(name: str, handler: Any, arguments: Any, keywords: dict[str, Any]) -> 
         )
     if keywords or handler in functions.ON_ARRAYS.values():
         try:
-            inspect.signature(handler).bind(*arguments, **keywords)
+            _signature(handler).bind(*arguments, **keywords)
         except TypeError as error:
             raise TraceError(f"{name} in a model or loss {error}. Leave it out.") from None
     return handler(*arguments, **keywords)

@@ -61,6 +61,8 @@ class ModelFit(FiniteSum):
 
         self._traced = model.trace(inputs.shape[1:], cost)
         self._data = self._traced.data(inputs, targets, weights, self._traced.tile(len(inputs)))
+        # Oracles kept between calls from Python. A call takes its own out, as threads may overlap.
+        self._idle: dict[Any, Any] = {}
 
     def default_start(self, size: int, dtype: np.dtype[Any]) -> Array:
         return self.model.start.astype(dtype, copy=False)
@@ -71,7 +73,10 @@ class ModelFit(FiniteSum):
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         gradient = np.empty_like(x)
-        return self.gradients(x).evaluate(np.array(x), gradient), gradient
+        oracle = self._idle.pop(x.dtype, None) or self.gradients(x)
+        value = oracle.evaluate(np.array(x), gradient)
+        self._idle[x.dtype] = oracle
+        return value, gradient
 
     def curvatures_near(self, x: Array, value: float, gradient: Array) -> Array:
         """Estimates in each parameter's own units: the larger of those at x and at the start."""
@@ -85,9 +90,11 @@ class ModelFit(FiniteSum):
     @np.errstate(all="ignore")
     def _curvatures_at(self, x: Array, value: float, gradient: Array) -> Array:
         """The samples' mean squared gradient over 2 |f|: for least squares, Gauss-Newton's."""
-        samples, count = self.samples(x, Zero()), min(self.sample_count, _CURVATURE_SAMPLES)
-        squares = np.zeros_like(samples.w)
+        samples = self._idle.pop("curvatures", None) or self.samples(x, Zero())
+        samples.w[samples.places] = x
+        squares, count = np.zeros_like(samples.w), min(self.sample_count, _CURVATURE_SAMPLES)
         samples.add_squares(np.arange(count) * self.sample_count // count, squares)
+        self._idle["curvatures"] = samples
         # The samples may all miss a rare feature, but a mean square is at least the squared mean.
         estimates = np.maximum(samples.flat(squares) / count, gradient**2) / (2 * abs(value))
         return np.where(np.isfinite(estimates), estimates, 0.0)
@@ -127,6 +134,9 @@ class ModelFit(FiniteSum):
             operator = FlatProx(g=kernel, places=places, before=x.copy(), after=x.copy())
         gradient = aligned_zeros(length, x.dtype)
         return {"w": w, "gradient": gradient, "places": places, "operator": operator}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": {}}
 
     def __repr__(self) -> str:
         return f"ModelFit({self.model!r}, {self.sample_count} samples, {self.loss!r})"

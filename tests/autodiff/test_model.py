@@ -159,9 +159,22 @@ def test_a_fit_keeps_the_constants_that_it_was_made_with():
     scale = np.array([1.0, 2.0])
     model = fp.Model(lambda p, x: (p * scale).sum() * x, [1.0, 1.0])
     before = fp.ModelFit(model, [1.0], [0.0])
+    assert model.predict([1.0]) == 3
     scale[1] = 3
+    assert model.predict([1.0]) == 4
     assert before.value([1, 1]) == 9
     assert fp.ModelFit(model, [1.0], [0.0]).value([1, 1]) == 16
+
+
+def test_predictions_follow_the_variables_that_the_function_reads():
+    settings, factor = {"shift": 0.0}, 1.0
+    model = fp.Model(lambda p, x: p * x + settings["shift"], 1.0)
+    network = fp.models.mlp([1, 1, 1], lambda z: factor * z)
+    assert model.predict([1.0]) == 1
+    before = network.predict([1.0])
+    settings["shift"] = factor = 2.0
+    assert model.predict([1.0]) == 3
+    assert network.predict([1.0]) == 2 * before
 
 
 def test_a_redefined_model_gives_the_new_result_in_this_process_and_the_next():

@@ -35,6 +35,7 @@ from fastprox.native import (
 from fastprox.native.simd import select, sqrt
 from fastprox.problem import Problem
 from fastprox.proximal import Proximable, Zero
+from fastprox.smooth.finite_sum import Samples
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Adam(StochasticMethod):
             x=w,
             samples=oracle,
             batches=batches,
-            entries=_on_entries(g, oracle.flat(np.arange(w.size)), w),
+            entries=_on_entries(g, oracle),
             gradient=aligned_zeros(w.size, w.dtype),
             mean=aligned_zeros(w.size, w.dtype),
             square=aligned_zeros(w.size, w.dtype),
@@ -103,10 +104,12 @@ class Padded(Struct):
         return select(at(self.used, j) != 0, moved, v)
 
 
-def _on_entries(g: Proximable, places: Array, w: Array) -> Struct:
-    """The `prox_at` of g for the entries of w, among which x lies at `places`."""
+def _on_entries(g: Proximable, oracle: Samples) -> Struct:
+    """The `prox_at` of g for the entries of an oracle's iterate."""
     if isinstance(g, Zero):
         return Unchanged()
+    w = oracle.w
+    places = oracle.flat(np.arange(w.size))
     kernel = g.compile(places.size, w.dtype)
     if np.array_equal(places, np.arange(w.size)):
         return kernel
@@ -148,7 +151,7 @@ class AdamState(StochasticState):
         w, gradient, mean, square = self.x, self.gradient, self.mean, self.square
         self.beta1_power = flushed(self.beta1_power * self.beta1)
         self.beta2_power = flushed(self.beta2_power * self.beta2)
-        # The bias corrections are folded into `rate` and `boost`, which leaves one division an entry.
+        # With the bias corrections in `rate` and `boost`, an entry takes just one division.
         root = math.sqrt(1 - self.beta2_power)
         rate, boost = like(w, step * root), like(w, 1 / (1 - self.beta1_power))
         floor = like(w, max(self.epsilon * root, np.finfo(w.dtype).tiny))
