@@ -36,7 +36,7 @@ LETTER = Case("letter, 26 classes, 20000 x 16", "letter", 10, 0.25, 2)
 FITS = [
     Case("generated, 150 x 10", lambda: generated(150, 10), 1, 0.1, 1, full=False),
     Case("iris, 3 classes, 150 x 4", lambda: bundled("iris"), 1, 0.06, 1, full=False),
-    Case("digits, 10 classes, 1797 x 64", lambda: bundled("digits"), 10, 0.001, 2, full=False),
+    Case("digits, 10 classes, 1797 x 64", lambda: bundled("digits"), 10, 0.001, 1, full=False),
     GENERATED,
     Case("svmguide1, 3089 x 4", "svmguide1", 2, 2, 3, full=False),
     Case("spambase, 4601 x 57", "spambase", 10, 1 / 57, 3),

@@ -61,9 +61,10 @@ def _sum_task(
     targets: Array,
     out: Array,
 ) -> None:
-    tile, sums, partial = tiles.tiles[task], tiles.sums[task], tiles.partial[task]
+    tile, sums = tiles.tiles[task], tiles.sums[task]
     step = lanes(tile)
     width = PANEL_VECTORS * step
+    spare = _SOURCES * width  # a tile has one row more, to pass sums through
     start, end = task_range(task, tasks, targets.size, width)
     for first in range(start, end, width):
         panel = targets[first : min(first + width, end)]
@@ -81,14 +82,14 @@ def _sum_task(
                         a, b = a + w * load(tile, place), b + w * load(tile, place + step)
                         c += w * load(tile, place + 2 * step)
                         d += w * load(tile, place + 3 * step)
-                    place = 0
+                    place = spare
                     for part in (a, b, c, d):
-                        store(partial, place, part)
+                        store(tile, place, part)
                         place += step
                     # Long sums are kept in float64, whatever the tile's precision.
                     for j in range(0, 4 * step, lanes(sums)):
                         place = o * width + lane + j
-                        store(sums, place, load(sums, place) + load_like(partial, j, sums))
+                        store(sums, place, load(sums, place) + load_like(tile, spare + j, sums))
         for o in range(len(weights)):
             for lane in range(panel.size):
                 out[o, np.uint64(panel[lane])] += scale * at(sums, o * width + lane)
@@ -137,11 +138,10 @@ class Tiles(Struct):
     degree: int
     coef0: float
     cost: float
-    #: Scratch space, a row for each task.
+    #: Scratch space, a row for each task. `sums` is padded, so that tasks share no cache line.
     panels: Array
     slots: Array
     tiles: Array
-    partial: Array
     sums: Array
 
     @staticmethod
@@ -165,9 +165,8 @@ class Tiles(Struct):
             cost=entry_cost(sources),
             panels=aligned_zeros((tasks, rows * width), dtype),
             slots=np.zeros((tasks, slots), np.uint32),
-            tiles=aligned_zeros((tasks, _SOURCES * width), dtype),
-            partial=aligned_zeros((tasks, width), dtype),
-            sums=aligned_zeros((tasks, outputs * width), np.float64),
+            tiles=aligned_zeros((tasks, (_SOURCES + 1) * width), dtype),
+            sums=np.empty((tasks, (outputs + 1) * width)),
         )
         if function.name == "linear":
             return LinearTiles(combined=np.empty(sources.length), **fields)
