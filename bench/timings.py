@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from fastprox.comparison.environment import environment
 from fastprox.comparison.storage import read_json, write_json
 from fastprox.comparison.table import Table
+from fastprox.native.simd import VECTOR_BYTES
 from fastprox.study.wording import duration
 
 OURS = "fastprox"
@@ -112,6 +113,12 @@ def save(measured, folder):
     earlier, environments = load(path) if path.exists() else ([], {})
     replaced = {(timing.suite, timing.case) for timing in measured}
     kept = [timing for timing in earlier if (timing.suite, timing.case) not in replaced]
-    environments |= dict.fromkeys({suite for suite, _ in replaced}, environment())
-    content = {"environments": environments, "timings": list(map(asdict, kept + measured))}
-    write_json(path, content, **_FORMAT)
+    conditions = environment() | {"vectors": f"{8 * VECTOR_BYTES}-bit vectors"}
+    environments |= dict.fromkeys({suite for suite, _ in replaced}, conditions)
+    write(kept + measured, environments, path)
+
+
+def write(timings, environments, path):
+    write_json(
+        path, {"environments": environments, "timings": list(map(asdict, timings))}, **_FORMAT
+    )
