@@ -121,7 +121,9 @@ def entries():
                     name,
                     (loss, sparse, data, level, intercept),
                     solver,
-                    id=f"{title}-{data}-{'intercept' if intercept else 'plain'}-{solver}".replace(" ", "_"),
+                    id=f"{title}-{data}-{'intercept' if intercept else 'plain'}-{solver}".replace(
+                        " ", "_"
+                    ),
                     marks=() if quick else pytest.mark.full,
                 )
 
@@ -186,7 +188,10 @@ def test_fit(request, measure, name, setting, solver):
         name,
         solver,
         lambda tol: SOLVERS[solver](case, tol).fit(given, y),
-        lambda m: case.objective(m.coef_, getattr(m, "intercept_", 0)) <= _bounds[setting] * (1 + ACCURACY),
+        lambda m: (
+            case.objective(m.coef_, getattr(m, "intercept_", 0))
+            <= _bounds[setting] * (1 + ACCURACY)
+        ),
     )
 
 
@@ -208,7 +213,12 @@ def skglm_path(X, y, alphas, tol):
     return model.path(X, y, alphas)[1].T
 
 
-PATHS = {"fastprox": our_path, "scikit-learn": sklearn_path, "celer": celer_path, "skglm": skglm_path}
+PATHS = {
+    "fastprox": our_path,
+    "scikit-learn": sklearn_path,
+    "celer": celer_path,
+    "skglm": skglm_path,
+}
 
 
 @pytest.mark.full

@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array
+from fastprox.methods.linear import ProximalNewton
+from fastprox.methods.linear.gram_path import GramPath
+from fastprox.native import Array, compile_seconds, work_clock
 from fastprox.problem import Problem
 from fastprox.proximal import Box, Proximable
 from fastprox.proximal.base import check_term
 from fastprox.proximal.piecewise import pieces_of
-from fastprox.result import ConvergenceWarning, Result
+from fastprox.result import ConvergenceWarning, Result, Status
 from fastprox.smooth.linear import LinearFit
-from fastprox.solve import solve
+from fastprox.solve import DEFAULT_TOL, solve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,17 +78,35 @@ def strength_grid(f: LinearFit, g: Proximable, strengths: int | ArrayLike, ratio
     return np.sort(given)[::-1]
 
 
+def _scaled(g: Proximable, strength: float) -> Proximable:
+    if strength > 0:
+        return strength * g
+    return Box(*pieces[:2]) if (pieces := pieces_of(g)) else Box()
+
+
+def _from_gram(gram: GramPath, strength: float, x0: Any, tol: float, dtype: Any) -> Result | None:
+    began, compiled = work_clock(), compile_seconds()
+    if not (found := gram.solve(strength, x0, tol, dtype)):
+        return None
+    x, objective, gap, sweeps = found
+    certificate = (Status.CONVERGED, objective, gap, gap / objective, tol)
+    costs = (sweeps, float(sweeps), work_clock() - began, compile_seconds() - compiled)
+    return Result(x, *certificate, *costs, ProximalNewton(tol))
+
+
 def follow(f: LinearFit, g: Proximable, strengths: Array, **options: Any) -> Iterator[Result]:
     """The result of `solve` at each strength in turn, with no warnings."""
-    x = options.pop("x0", None)
-    for strength in strengths:
-        if strength > 0:
-            penalty = float(strength) * g
-        elif (pieces := pieces_of(g)) is not None:
-            penalty = Box(pieces.lower, pieces.upper)
-        else:
-            penalty = Box()
-        yield (result := solve(Problem(f, penalty), x0=x, warn=False, **options))
+    x, gram = options.pop("x0", None), None
+    x = x if x is None else checks.vector(x, "x0", f.size)
+    tol = DEFAULT_TOL[f.dtype] if options.get("tol") is None else options["tol"]
+    tol = checks.non_negative(tol, "tol")
+    named = {name for name, value in options.items() if value is not None and value is not False}
+    if named <= {"tol", "seed", "max_iterations"} and GramPath.suits(f, g, strengths.size):
+        gram = GramPath(f.objective(f.penalty(g)))
+    for strength in strengths.tolist():
+        result = _from_gram(gram, strength, x, tol, f.dtype) if gram and strength else None
+        result = result or solve(Problem(f, _scaled(g, strength)), x0=x, warn=False, **options)
+        yield result
         x = result.x
 
 
@@ -159,5 +179,4 @@ def regularisation_path(
             f"{len(failed)} of {grid.size} solves fell short, first at {grid[failed[0]]:.3g}. "
         )
         warnings.warn(message + results[failed[0]].message, ConvergenceWarning, stacklevel=2)
-    coefficients, intercepts = zip(*(f.split(result.x) for result in results), strict=True)
-    return RegularisationPath(grid, np.array(coefficients), np.array(intercepts), results)
+    return RegularisationPath(grid, *f.unstacked(np.array([r.x for r in results])), results)

@@ -121,10 +121,10 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def warn_unless_converged(results: Iterable[result.Result]) -> None:
+def warn_unless_converged(results: Iterable[result.Result], advice: str = "") -> None:
     """One warning for the worst of these results, if it fell short. Call it from `fit`."""
     if failed := [outcome for outcome in results if not outcome.converged]:
         message = max(failed, key=lambda outcome: outcome.error).message
         for budget in ("max_iterations", "max_epochs"):
             message = message.replace(budget, "max_iter")
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(f"{message} {advice}".strip(), ConvergenceWarning, stacklevel=3)

@@ -24,6 +24,8 @@ from fastprox.smooth.linear.penalty import WithIntercept
 from fastprox.solve import solve
 
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+# A mean loss this small is reached only as the coefficients grow without bound.
+_SEPARATED = 1e-12
 #: Coefficients with a row for each score, intercepts, the gap in the estimator's units, the result.
 _Fit = tuple[Array, Array, float, Result]
 
@@ -154,9 +156,13 @@ class LogisticRegression(_Classifier):
         total = C * (codes.size if weights is None else weights.sum())
         fit = self._fit_smooth(f, total, l1_ratio, solver == "liblinear", x0)
         self.n_iter_ = np.array([self._keep(classes, [fit])], np.int32)
-        if not binary and solver != "liblinear":  # a common shift changes nothing
-            self.intercept_ -= self.intercept_.mean()
-        base.warn_unless_converged(fit[-1:])
+        if not binary:  # where nothing is penalised, a shift common to all classes is arbitrary
+            free = (self._weights(data.shape[1]) == 0) | (C == math.inf)
+            self.coef_ -= self.coef_.mean(axis=0) * free
+            self.intercept_ -= self.intercept_.mean() * (solver != "liblinear")
+        separable = fit[-1].objective < _SEPARATED
+        advice = "The classes are separable, so no fit is best: add a penalty." * separable
+        base.warn_unless_converged(fit[-1:], advice)
         return self
 
     def predict_proba(self, X: Any) -> Array:

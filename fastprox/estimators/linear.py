@@ -39,10 +39,11 @@ def elastic_net(weights: Any, l1_ratio: float, positive: bool = False) -> Proxim
 def scores(data: DataMatrix, coefficients: Array, intercepts: Any) -> Array:
     """X W' + b, with a column for each row of W."""
     dtype = np.result_type(data.dtype, coefficients.dtype)
-    if len(coefficients) > 1 or dtype != np.float64 and not data.sparse:
+    if not data.sparse and (len(coefficients) > 1 or dtype != np.float64):
         return data.unwrapped() @ coefficients.T + np.asarray(intercepts, dtype)
-    x = np.append(coefficients.astype(np.float64), intercepts)
-    return Design(data, intercept=True).forward(x)[:, : data.shape[0]].T.astype(dtype, copy=False)
+    design = Design(data, intercept=True, outputs=len(coefficients))
+    x = np.append(coefficients, np.broadcast_to(intercepts, design.outputs)).astype(np.float64)
+    return design.forward(x)[:, : data.shape[0]].T.astype(dtype, copy=False)
 
 
 class LinearModel(BaseEstimator):

@@ -192,12 +192,10 @@ class LassoCV(_Regressor):
             if held_out is not None and not held_out.any():
                 raise ValueError("sample_weight is zero for every sample of a test fold")
             term, rest = self._term(data.take_rows(train), y[train], own), data.take_rows(test)
-            errors.append([])
-            for result in path.follow(term, g, alphas, **options):
-                w, b = term.split(result.x)
-                residuals = scores(rest, w[None], b)[:, 0] - y[test]
-                errors[-1].append(np.average(residuals**2, weights=held_out))
-                failed += [] if result.converged else [result]
+            results = list(path.follow(term, g, alphas, **options))
+            failed += [result for result in results if not result.converged]
+            residuals = scores(rest, *term.unstacked(np.array([result.x for result in results])))
+            errors.append(np.average((residuals - y[test, None]) ** 2, axis=0, weights=held_out))
         self.alphas_, self.mse_path_ = alphas, np.array(errors).T
         self.alpha_ = alphas[self.mse_path_.mean(axis=1).argmin()]
         (result,) = path.follow(f, g, np.array([self.alpha_]), **self._options())

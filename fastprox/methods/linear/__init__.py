@@ -17,7 +17,9 @@ def route(problem: Problem, tol: float) -> Method | None:
     """The method of this family that suits the problem, if one does."""
     if isinstance(problem, LinearSVM):
         design = problem.f.design
-        few_features = design.size < design.samples and expected_work(design) <= 400 * design.work + 1e7
+        few_features = (
+            design.size < design.samples and expected_work(design) <= 400 * design.work + 1e7
+        )
         return AugmentedLagrangian(tol) if few_features else DualCoordinate(tol)
     if not (isinstance(problem.f, LinearFit) and ProximalNewton.suits(problem)):
         return None

@@ -136,7 +136,7 @@ class MultiplierSearch(Search):
         margins, shares = self._table[:2]
         self._table[3] = centres
         shares[:] = centres + (1 - margins) / self._width
-        self._steps = 0
+        self._steps, self._refined = 0, False
         self._apply(margins, 0.0)
 
     def _apply(self, scores: Array, length: float) -> tuple[int, float, float]:
@@ -159,34 +159,45 @@ class MultiplierSearch(Search):
             self._damping = max(100 * self._damping, _EPS * m)
             self._stored.forget()
 
+    def _step(self) -> tuple[bool, bool, float]:
+        """One Newton step. Gives whether it solved the stage exactly, or roughly, and the gap."""
+        table, n = self._table, self.x.size
+        descent = self._pulled - self._ridge * self._primal
+        direction = self._newton_direction(descent)
+        scores, bent = self._design.forward(direction)[0], self._ridge * direction
+        line = (-dot(descent, direction), dot(bent, self._primal), dot(bent, direction))
+        length = 1.0  # where the gain is lost in rounding, a search would only follow noise
+        if -line[0] > _EPS * abs(self._size):
+            length = _best_length(table[1], self._costs, self._signs, scores, self._width, line)
+        self._primal += length * direction
+        flips, distance, gap = self._apply(scores, length)
+        total = dot(table[2, :n], self._costs)
+        self._size = total - dot(self._ridge * self._primal, self._primal) / 2
+        gap = min(gap, abs(stretched_gap(table[0, :n].min(), -self._size, total)))
+        return flips == 0 and length == 1, -line[0] * length <= _STAGE_ACCURACY * distance, gap
+
+    def _resum(self) -> None:
+        """Clear the rounding that the sum of alpha_i y_i x_i has gathered."""
+        signed = np.zeros(self._design.shape)
+        signed[0, : self.x.size] = self._table[2, : self.x.size] * self._costs * self._signs
+        self._pulled = self._design.backward(signed)
+
     def iterate(self) -> bool:
-        design, limit = self._design, self.work + SLICE
+        limit = self.work + SLICE
         while self.work < limit:
             if not self._stored.ready:
                 self.work += self._stored.advance(SLICE)
                 continue
-            descent = self._pulled - self._ridge * self._primal
-            direction = self._newton_direction(descent)
-            scores, bent = design.forward(direction)[0], self._ridge * direction
-            line = (-dot(descent, direction), dot(bent, self._primal), dot(bent, direction))
-            length, size = 1.0, self._size  # where the gain is lost in rounding, a search would only follow noise
-            if -line[0] > _EPS * abs(size):
-                length = _best_length(self._table[1], self._costs, self._signs, scores, self._width, line)
-            self._primal += length * direction
-            flips, distance, gap = self._apply(scores, length)
-            self.work, self._steps = self.work + _step_work(design), self._steps + 1
-            total = dot(self._table[2, : self.x.size], self._costs)
-            size = self._size = total - dot(self._ridge * self._primal, self._primal) / 2
-            gap = min(gap, abs(stretched_gap(self._table[0, : self.x.size].min(), -size, total)))
-            # The gap is that of w, which is w(alpha) only once a stage is solved exactly.
-            last = gap <= self.aim() * size or self._width == _LEAST_WIDTH
-            exact = flips == 0 and length == 1
-            rough = -line[0] * length <= _STAGE_ACCURACY * distance
-            if exact or (rough and not last) or self._steps >= _MOST_STEPS:
-                if exact and last and self._steps < _MOST_STEPS and -line[0] > _EPS * size:
-                    continue  # one more step refines the solution of the linear system
+            exact, rough, gap = self._step()
+            self.work, self._steps = self.work + _step_work(self._design), self._steps + 1
+            # The gap is that of w, which is w(alpha) only once a stage is solved to the last bit.
+            last = gap <= self.aim() * self._size or self._width == _LEAST_WIDTH
+            if last and exact and not self._refined:
+                self._refined = True
+                self._resum()
+            elif exact or (rough and not last) or self._steps >= _MOST_STEPS:
                 self.x = self._table[2, : self.x.size] * self._costs
-                self.error = gap / size if size > 0 else math.inf
+                self.error = gap / self._size if self._size > 0 else math.inf
                 arrived = self.has_arrived() or self._width == _LEAST_WIDTH
                 self._width = max(self._width / _NARROWING, _LEAST_WIDTH)
                 self._begin_stage(self._table[2])

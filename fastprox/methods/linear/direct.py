@@ -122,7 +122,7 @@ def _list_free(g: PenaltyKernel, coordinates: Array, values: Array, free: Array)
 
 
 @jit
-def _solve_face(
+def solve_face(
     matrix: Array,
     g: PenaltyKernel,
     coordinates: Array,
@@ -151,7 +151,7 @@ def _solve_face(
 
 
 @jit
-def _sweep_until(
+def sweep_until(
     matrix: Array,
     g: PenaltyKernel,
     coordinates: Array,
@@ -207,7 +207,7 @@ class Direct(Solver):
             self.done = (self._on_face and flips == 0) or not length > self._goal
             if self.done:
                 return work
-        length, more, sweeps, m = _sweep_until(*state, self._free, self._goal, self._credit, budget)
+        length, more, sweeps, m = sweep_until(*state, self._free, self._goal, self._credit, budget)
         self._credit, self._sweeps, work = self._credit + more, self._sweeps + sweeps, work + more
         self._on_face = False
         if m >= 0:
@@ -220,7 +220,7 @@ class Direct(Solver):
 
     def _factorise(self, state: tuple, m: int) -> int:  # type: ignore[type-arg]
         damping = max(self._damping, _EPS * m)
-        pinned = _solve_face(*state, self._free[:m], self._stored.face, damping)  # type: ignore[call-arg]
+        pinned = solve_face(*state, self._free[:m], self._stored.face, damping)  # type: ignore[call-arg]
         if pinned < 0:  # rounding of the entries outweighed the damping
             self._damping = 100 * damping
             self._stored.forget()

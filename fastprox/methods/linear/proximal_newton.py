@@ -59,7 +59,7 @@ class ProximalNewton(Aiming):
 
 def hessian_is_cheap(design: Design, products: float) -> bool:
     """Whether the whole Hessian takes no longer to make and factorise than this many products."""
-    return direct_work(design, design.size, smooth=True) <= products * design.work + 10 * CALL_WORK
+    return direct_work(design, design.size, smooth=True) <= products * design.work + 25 * CALL_WORK
 
 
 class NewtonSearch(Search):
@@ -124,7 +124,9 @@ class NewtonSearch(Search):
         """Set up the next subproblem. False if there is no point in one."""
         point, model, design = self._point, self._model, self._model.design
         assert point is not None
-        vanished = 0 <= self._objective_value < (_EPS if self._penalty.unpenalised.size else _EPS**2)
+        vanished = (
+            0 <= self._objective_value < (_EPS if self._penalty.unpenalised.size else _EPS**2)
+        )
         if vanished and model.loss.kind != CLIPPED:
             return False  # the classes are separable, and no x attains the infimum
         growing, free = False, design.size
@@ -154,7 +156,7 @@ class NewtonSearch(Search):
             products = 8 if design.outputs > 1 else 15
         # The last steps' cost foretells the next one's, and a stored Hessian saves on them all.
         self._iterating_work *= 0.8 if self._stored else 0.5 * (design.outputs == 1)
-        self._affordable = products * part.work + 10 * CALL_WORK
+        self._affordable = products * part.work + 25 * CALL_WORK
         self._direct_work = direct_work(part, min(free, part.size), self._penalty.smooth)
         if not (self._stored and design.outputs == 1 and self._go_direct(sub.start.copy())):
             if self._direct_is_due():

@@ -15,9 +15,10 @@ from fastprox.proximal import Proximable, Zero
 from fastprox.smooth import spectrum
 from fastprox.smooth.base import Gap
 from fastprox.smooth.constants import constant
+from fastprox.smooth.dense_matrix import DenseMatrix
 from fastprox.smooth.finite_sum import FiniteSum, Samples, relative_weights
 from fastprox.smooth.linear.design import Design
-from fastprox.smooth.linear.gap import LARGEST_CORRECTION, Objective, general_gap
+from fastprox.smooth.linear.gap import Objective, general_gap
 from fastprox.smooth.linear.gram import add_gram
 from fastprox.smooth.linear.lazy import row_steps
 from fastprox.smooth.linear.loss_kernel import LossKernel, check_loss
@@ -25,6 +26,9 @@ from fastprox.smooth.linear.model import Model
 from fastprox.smooth.linear.oracles import Coordinates, Gradients
 from fastprox.smooth.linear.penalty import Penalty, WithIntercept, is_piecewise, parts_of
 from fastprox.smooth.linear.samples import LinearSamples, largest_weighted_square
+from fastprox.smooth.quadratic import Quadratic
+
+_LARGEST_GRAM = 512
 
 
 class LinearFit(FiniteSum):
@@ -72,10 +76,17 @@ class LinearFit(FiniteSum):
 
     def split(self, x: ArrayLike) -> tuple[Array, Any]:
         """Copies of w and b. With classes they have a row and an entry for each. No b is zero."""
-        coefficients, intercepts = self.design.split(checks.vector(x, "x", self.size).copy())
-        if not self.intercept:
-            intercepts = np.zeros(self.outputs, coefficients.dtype)
-        return (coefficients, intercepts) if self.outputs > 1 else (coefficients[0], intercepts[0])
+        coefficients, intercepts = self.unstacked(checks.vector(x, "x", self.size)[None].copy())
+        return coefficients[0], intercepts[0]
+
+    def unstacked(self, points: Array) -> tuple[Array, Array]:
+        """`split` for each row of `points`, with no check or copy."""
+        count, shape = (
+            self.design.coefficients,
+            (len(points), self.outputs)[: 1 + (self.outputs > 1)],
+        )
+        intercepts = points[:, count:] if self.intercept else np.zeros(shape, points.dtype)
+        return points[:, :count].reshape(*shape, -1), intercepts.reshape(shape)
 
     def penalty(self, g: Proximable) -> Proximable:
         coefficients = self.design.coefficients
@@ -88,10 +99,29 @@ class LinearFit(FiniteSum):
         point = self.model.with_scores(wide, self.design.forward(wide))
         return point.value, point.gradient.astype(x.dtype, copy=False)
 
-    def gradients(self, x: Array) -> Gradients:
-        return Gradients.create(self.model)
+    @constant
+    def _quadratic(self) -> Quadratic:
+        """The squared loss, but for its constant term."""
+        design, loss = self.design, self.model.loss
+        matrix = np.zeros((design.size, design.size))
+        add_gram(design, loss.curvature * loss.weights, 0, design.samples, matrix)
+        linear = -loss.curvature * design.backward(loss.targets * loss.weights)
+        return Quadratic(DenseMatrix(matrix), linear)
 
-    def coordinates(self, x: Array) -> Gradients:
+    @property
+    def _has_small_gram(self) -> bool:
+        """Whether a row of the Gram matrix is much shorter than a column of X."""
+        small = self.size <= _LARGEST_GRAM and 4 * self.size**2 <= self.data.entries
+        return small and self.model.loss.quadratic and self.dtype == np.float64
+
+    def gradients(self, x: Array) -> Any:
+        return (
+            self._quadratic.gradients(x) if self._has_small_gram else Gradients.create(self.model)
+        )
+
+    def coordinates(self, x: Array) -> Any:
+        if self._has_small_gram:
+            return self._quadratic.coordinates(x)
         oracle = Coordinates.create(self.model, columns=self.data.columns)
         oracle.refresh(x)
         return oracle
@@ -115,6 +145,8 @@ class LinearFit(FiniteSum):
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]
         """L: the loss's greatest curvature times the largest eigenvalue of the mean of x x'."""
+        if self._has_small_gram:
+            return self._quadratic.lipschitz
         design, loss = Design(self.data, self.intercept), self.model.loss
 
         def multiply(vector: Array) -> Array:
@@ -125,15 +157,9 @@ class LinearFit(FiniteSum):
     @constant
     def strong_convexity(self) -> float | None:  # type: ignore[override]
         """mu. Only the squared loss has one above zero, and it is found for few features only."""
-        design, loss = self.design, self.model.loss
-        if not loss.quadratic or design.size > design.samples:
+        if not self.model.loss.quadratic or self.size > self.sample_count:
             return 0.0
-        if design.size > 4 * LARGEST_CORRECTION:
-            return None
-        matrix = np.zeros((design.size, design.size))
-        add_gram(design, loss.curvature * loss.weights, 0, design.samples, matrix)
-        floor = design.size * float(np.finfo(np.float64).eps) * self.lipschitz
-        return spectrum.least_eigenvalue(matrix, floor)
+        return self._quadratic.strong_convexity if self.size <= 8 * _LARGEST_GRAM else None
 
     @constant
     def coordinate_lipschitz(self) -> Array:  # type: ignore[override]

@@ -26,8 +26,8 @@ from fastprox.smooth.linear.penalty import Penalty, PenaltyKernel
 LARGEST_CORRECTION = 1536
 _EPS = float(np.finfo(np.float64).eps)
 _CORRECTION_ROUNDS = 4
-# A point whose relative gap must be above this is not worth a factorisation.
-_HOPELESS = 1e-2
+# A relative gap that seems to be above this is not worth factorising more than a few columns.
+_HOPELESS, _FEW = 1e-2, 4
 
 
 def _loss_gap(model: Model, point: Point, slopes: Array, scale: float) -> float:
@@ -116,10 +116,12 @@ def _smooth_pieces(g: PenaltyKernel, x: Array, slopes: Array, curvatures: Array)
 
 @jit
 def _is_at_rounding_level(
-    g: PenaltyKernel, x: Array, gradient: Array, lipschitz: Array, value: float, slack: float
+    g: PenaltyKernel, x: Array, gradient: Array, lipschitz: Array, size: float, slack: float
 ) -> bool:
-    """Whether rounding x to its precision could explain all that is left of its gradient."""
-    size = math.sqrt(value)
+    """Whether rounding x to its precision could explain all that is left of its gradient.
+
+    `size` is that of the scores, before the terms of x are added.
+    """
     for i in range(x.size):
         if x[i] != 0:
             size += math.sqrt(lipschitz[i]) * abs(x[i])
@@ -203,11 +205,13 @@ class Objective:
             return Gap(objective, math.inf, math.inf)
         gap = self.estimate(point).gap
         if self.penalty.unpenalised.size:
-            gap = self._gap_with_unpenalised(point, gap > _HOPELESS * abs(objective))
+            costly = self.penalty.unpenalised.size > _FEW
+            gap = self._gap_with_unpenalised(point, costly and gap > _HOPELESS * abs(objective))
         # The gap of a kink or a weak square is of first order in the gradient's error. When x is
         # as good as its precision allows, correcting u on all free coordinates shows as much.
         if gap > 64 * slack * abs(objective) and x.any():
-            facts = (point.x, point.gradient, model.coordinate_lipschitz, point.value, slack)
+            size = math.sqrt(point.value) + sum(map(abs, x[model.design.coefficients :].tolist()))
+            facts = (point.x, point.gradient, model.coordinate_lipschitz, size, slack)
             if _is_at_rounding_level(kernel, *facts):
                 gap = min(gap, self._corrected_gap(point, np.arange(x.size)))
         gap = float(np.fmin(gap, objective - self.penalty.floor))  # no loss is negative

@@ -21,7 +21,9 @@ def _matrix_work(design: Design) -> float:
 def gram_work(design: Design) -> float:
     """The time of one Gram matrix, in the units of `Design.work`."""
     entries = design.data.entries
-    each = 0.6 * entries / design.samples + 1 if design.data.sparse else 0.025 * design.features + 0.6
+    each = (
+        0.6 * entries / design.samples + 1 if design.data.sparse else 0.025 * design.features + 0.6
+    )
     return entries * each + _matrix_work(design)
 
 

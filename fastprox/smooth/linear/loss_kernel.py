@@ -21,8 +21,8 @@ from fastprox.native.sums import dot
 from fastprox.smooth.linear.design import padded, share, task_count
 
 CLIPPED, LOGISTIC, SOFTMAX = 0, 1, 2
-# How far rounding may carry a dual variable out of its interval, relative to the interval's width.
-_DOMAIN_SLACK = 1e-14
+# Rounding may carry a dual variable this far past an end of its interval, but never past zero.
+_WIDENED = 1 + 1e-14
 
 
 @inline
@@ -57,16 +57,17 @@ def _dual_task(
             if loss.kind == CLIPPED:
                 t = u / loss.curvature
                 low, high = loss.interval(y)
-                outside = maximum(outside, maximum(low - t, t - high) / loss.width)
+                outside = maximum(outside, maximum(_WIDENED * low - t, t - _WIDENED * high))
                 result += weight * u * (0.5 * t - (z - y))
             else:
                 q = -y * u if loss.kind == LOGISTIC else y + u
-                outside = maximum(outside, maximum(-q, q - 1.0))
+                least = 0.0 * y if loss.kind == LOGISTIC else (1 - _WIDENED) * y
+                outside = maximum(outside, maximum(least - q, q - _WIDENED))
                 term = _entropy(q) - u * z
                 if loss.kind == LOGISTIC:
                     term += select(q < 1.0, (1.0 - q) * log1p(-q), 0.0)
                 result += weight * term
-    sums[task] = total(result) if largest(outside) <= _DOMAIN_SLACK else np.inf
+    sums[task] = total(result) if largest(outside) <= 0 else np.inf
 
 
 class LossKernel(Struct):
@@ -83,7 +84,6 @@ class LossKernel(Struct):
     #: The interval of t is +-`delta`, or if `one_sided`, the half of that which opposes y.
     delta: float
     one_sided: bool
-    width: float
     tasks: int
 
     @classmethod
@@ -106,7 +106,6 @@ class LossKernel(Struct):
             curvature=loss.curvature,
             delta=getattr(loss, "delta", math.inf),
             one_sided=isinstance(loss, losses.SquaredHinge),
-            width=getattr(loss, "delta", 1.0),
             tasks=task_count(targets.size * (1 if kind == CLIPPED else 8), 8),
         )
 

@@ -192,7 +192,9 @@ class Penalty:
         low = np.where(pieces.lower == 0, -np.inf, np.where(kinked, _QUIET * pieces.left, np.inf))
         high = np.where(pieces.upper == 0, np.inf, np.where(kinked, _QUIET * pieces.right, -np.inf))
         low[(low > 0) | (high < 0) | (pieces.lower > 0) | (pieces.upper < 0)] = np.inf
-        self.kernel = PenaltyKernel(pieces=compiled, shared=self._shared, quiet_low=low, quiet_high=high)
+        self.kernel = PenaltyKernel(
+            pieces=compiled, shared=self._shared, quiet_low=low, quiet_high=high
+        )
         no_floor, no_ceiling = pieces.lower == -np.inf, pieces.upper == np.inf
         self._smooth = no_floor & no_ceiling & (pieces.left == pieces.right)
         #: Whether g has no bounds, and whether it has no kinks either.
