@@ -39,9 +39,13 @@ DATA = {
     "sparse 10000 x 20000, 30 a row, float32": lambda: generated(10_000, 20_000, 30, np.float32),
     "sparse 100000 x 1000000, 20 a row": lambda: generated(100_000, 1_000_000, 20),
 }
-SIZES = [pytest.param(name, marks=[full] * (k >= 2)) for k, name in enumerate(DATA)]
 L1_SHARES = {"L2": 0.0, "L1": 1.0, "elastic net": 0.5}
-PENALTIES = ["L2", pytest.param("L1", marks=full), pytest.param("elastic net", marks=full)]
+# With L1, scikit-learn replays a coordinate's missed steps one by one, so the largest set has none.
+SAGA_CASES = [
+    pytest.param(name, penalty, marks=[full] * (k >= 2 or penalty != "L2"))
+    for k, name in enumerate(DATA)
+    for penalty in (L1_SHARES if k < len(DATA) - 1 else ["L2"])
+]
 
 
 @functools.lru_cache(maxsize=1)
@@ -67,14 +71,11 @@ def race(measure, case, solver, fits, judge, size, allowance):
 
 
 @pytest.mark.parametrize("solver", ["fastprox", "scikit-learn"])
-@pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize(("name", "penalty"), SAGA_CASES)
 def test_saga(measure, name, penalty, solver):
     models = peer("sklearn.linear_model")
     X, scores = data(name)
     y, n, share, loss = np.sign(scores), len(scores), L1_SHARES[penalty], fp.losses.Logistic()
-    if share and X.shape[1] > 100_000:
-        pytest.skip("scikit-learn's lazy L1 updates take minutes here")
     l1, l2 = share / n, (1 - share) / n
     theirs = models.LogisticRegression(
         solver="saga", l1_ratio=share, fit_intercept=False, tol=0, max_iter=EPOCHS, random_state=0
