@@ -144,8 +144,8 @@ class TracedFunction:
 
     def data(self, x: Array, y: Array | None, weights: Array | None, tile: int) -> Data:
         """A private copy of checked samples, in the precision of x."""
-        arrays = (_with_spare_rows(rows, tile - 1, x.dtype) for rows in (x, y, weights))
-        return Data(*arrays, len(x), tile)  # type: ignore[call-arg]
+        copy = functools.partial(_with_spare_rows, spare=tile - 1, dtype=x.dtype)
+        return Data(copy(x), copy(y), copy(weights), len(x), tile)
 
     def arrangement(self, dtype: np.dtype[Any]) -> Arrangement:
         """How routines of this precision lay the parameters out."""

@@ -122,6 +122,19 @@ def _operand_to_transpose(statement: Statement, lanes: int) -> Access | None:
     return moving[0] if fits and extents[1 - along] >= SHORTEST_VECTOR else None
 
 
+def _transposed(
+    statement: Statement, source: Access, lanes: int, number: int
+) -> tuple[tuple[Transposition, Access, Access], Statement]:
+    """The step that transposes an operand into a new buffer, and the statement that reads that."""
+    along = statement.out.strides.index(1)
+    count, tile = statement.extents[along], statement.extents[-1]
+    pitch = rounded_up(count, lanes)
+    buffer = Buffer("transposed", number, (pitch,), True)
+    turned = Access(buffer, 0, (1 - along, along, pitch), "zero")
+    step = Transposition(count, source.strides[along], tile), source, turned
+    return step, statement.mapped(lambda a: turned if a == source else a)
+
+
 def _in_panels(statement: Statement, tile: int) -> list[Statement]:
     """A product with a large matrix, cut along its sum into parts that stay in the cache."""
     reduced, extents = statement.reduced_axes(), statement.extents
@@ -147,15 +160,11 @@ def _is_large(access: Access) -> bool:
 def _steps(statements: list[Statement], layout: Layout, tile: int) -> list[Any]:
     """`_Group`s, and triples of a `Transposition`, its source and its result."""
     steps: list[Any] = []
-    for statement in (p for s in statements for p in _in_panels(_in_memory(s, layout, tile), tile)):
+    placed = (_in_memory(statement, layout, tile) for statement in statements)
+    for statement in (panel for whole in placed for panel in _in_panels(whole, tile)):
         if tile and (source := _operand_to_transpose(statement, layout.lanes)):
-            along = statement.out.strides.index(1)
-            count = statement.extents[along]
-            pitch = rounded_up(count, layout.lanes)
-            buffer = Buffer("transposed", len(steps), (pitch,), True)
-            turned = Access(buffer, 0, (1 - along, along, pitch), "zero")
-            steps.append((Transposition(count, source.strides[along], tile), source, turned))
-            statement = statement.mapped(lambda a, old=source, new=turned: new if a == old else a)
+            step, statement = _transposed(statement, source, layout.lanes, len(steps))
+            steps.append(step)
         over_samples = tile and any(p.buffer.per_sample for p in statement.places())
         if over_samples and all(p.strides[-1] in (0, 1) for p in statement.places()):
             axis: int | None = len(statement.extents) - 1

@@ -26,6 +26,9 @@ class View:
     NumPy itself slices, reshapes and broadcasts `index`, so those mean what they always do.
     """
 
+    #: Whether NumPy would have copied it, so that updates of the array it came from pass it by.
+    is_copy = False
+
     def __init__(self, trace: Trace, buffer: Buffer, index: Array, boolean: bool = False) -> None:
         self.trace, self.buffer, self.index, self.boolean = trace, buffer, index, boolean
 
@@ -78,7 +81,7 @@ class Trace:
         if isinstance(value, View):
             if value.trace is not self:
                 raise TraceError("a model must not keep arrays from one call to the next")
-            if value.buffer in self.replaced:
+            if value.buffer in self.replaced and not value.is_copy:
                 raise TraceError(
                     "an array was updated in place (as by +=) while a slice or reshape of it was "
                     "still in use. Write a = a + b."
@@ -123,19 +126,21 @@ class Trace:
         """`change(source)`, for a function that only picks and arranges entries."""
         index = change(self.view(source).index)
         if np.size(index) == 0:
-            raise TraceError(f"an index picks no entries from an array of shape {source.shape}")
+            return np.zeros(index.shape)
         if isinstance(index, np.ndarray) and np.may_share_memory(index, source.index):
             return self.view_type(self, source.buffer, index, source.boolean)
         if np.ndim(index) == 0:
-            return self.view_type(self, source.buffer, np.asarray(index), source.boolean)
+            entry = self.view_type(self, source.buffer, np.asarray(index), source.boolean)
+            entry.is_copy = True
+            return entry
         out = self.new("temporary", index.shape, source.buffer.per_sample)
         if index.size == 1:
             self._record(index.shape, out, "positive", [View(self, source.buffer, index)])
         else:
-            entry = Ref(source.buffer, 0, (1,), lookup=len(self.table))
+            picked = Ref(source.buffer, 0, (1,), lookup=len(self.table))
             self.table += index.ravel().tolist()
             flat = Ref(out.buffer, 0, c_strides((index.size,)))
-            self._append(Statement((index.size,), flat, Expr("positive", (entry,))))
+            self._append(Statement((index.size,), flat, Expr("positive", (picked,))))
         out.boolean = source.boolean
         return out
 

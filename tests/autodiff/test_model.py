@@ -61,6 +61,16 @@ def test_a_model_may_ignore_its_input_or_a_parameter():
     assert_allclose(fp.ModelFit(model, [5, 6], [0, 1]).gradient(model.start), [0, 0, 0, 0, 0, 3])
 
 
+def test_empty_slices_and_entries_taken_before_an_update_act_as_in_numpy():
+    def function(p, x):
+        h = p * x
+        first = h[0]
+        h += 1
+        return np.concatenate([p[:0], h]) + first + h[:0].sum()
+
+    assert_array_equal(fp.Model(function, [1.0, 2.0]).predict([3.0]), [[7, 10]])
+
+
 def assigns_into_plain_array(p, x):
     out = np.zeros(2)
     out[0] = p[0]

@@ -19,8 +19,8 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.methods.base import State
-from fastprox.methods.stochastic.base import StochasticMethod, StochasticState
-from fastprox.methods.stochastic.update import fill_steps, flushed, fraction
+from fastprox.methods.stochastic.base import StochasticMethod
+from fastprox.methods.stochastic.update import ScheduledState, flushed, fraction
 from fastprox.native import (
     Array,
     Mutable,
@@ -118,14 +118,12 @@ def _on_entries(g: Proximable, oracle: Samples) -> Struct:
     return Padded(g=kernel, coordinates=coordinates, used=used)
 
 
-class AdamState(StochasticState):
+class AdamState(ScheduledState):
     #: g, on the entries of the oracle's layout.
     entries: Any
     gradient: Array
     mean: Array
     square: Array
-    step: float
-    decay: float
     beta1: float
     beta2: float
     epsilon: float
@@ -133,22 +131,9 @@ class AdamState(StochasticState):
     beta2_power: Mutable[float] = 1.0
 
     @jit_with(exact=True)
-    def advance(self, count: int) -> None:
-        size = self.batches.size
-        goal = self.iterations + count
-        while self.iterations < goal:
-            length, drawn = self.batches.draw(goal - self.iterations)
-            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
-            fill_steps(self.step, self.decay, self.iterations, steps)
-            for k in range(steps.size):
-                batch = indices[k * size : (k + 1) * size]
-                self.samples.add_gradient(self.x, batch, 1 / batch.size, self.gradient)
-                self._update(steps[k])
-            self.iterations += steps.size
-
-    @jit_with(exact=True)
-    def _update(self, step: float) -> None:
+    def update(self, batch: Array, step: float) -> None:
         w, gradient, mean, square = self.x, self.gradient, self.mean, self.square
+        self.samples.add_gradient(w, batch, 1 / batch.size, gradient)
         self.beta1_power = flushed(self.beta1_power * self.beta1)
         self.beta2_power = flushed(self.beta2_power * self.beta2)
         # With the bias corrections in `rate` and `boost`, an entry takes just one division.

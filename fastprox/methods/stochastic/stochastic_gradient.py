@@ -15,9 +15,9 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.methods.base import State
-from fastprox.methods.stochastic.base import StochasticMethod, StochasticState
-from fastprox.methods.stochastic.update import fill_steps, flushed, fraction
-from fastprox.native import Array, Sampling, aligned_zeros, jit, like
+from fastprox.methods.stochastic.base import StochasticMethod
+from fastprox.methods.stochastic.update import ScheduledState, flushed, fraction
+from fastprox.native import Array, Sampling, aligned_zeros, inline, like
 from fastprox.problem import Problem
 
 
@@ -62,22 +62,13 @@ class StochasticGradient(StochasticMethod):
         )
 
 
-class PlainState(StochasticState):
-    step: float
-    decay: float
-
-    @jit
-    def advance(self, count: int) -> None:
-        goal = self.iterations + count
-        while self.iterations < goal:
-            length, drawn = self.batches.draw(goal - self.iterations)
-            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
-            fill_steps(self.step, self.decay, self.iterations, steps)
-            self.samples.descend(indices, self.batches.size, steps)
-            self.iterations += steps.size
+class PlainState(ScheduledState):
+    @inline
+    def descend(self, indices: Array, steps: Array) -> None:
+        self.samples.descend(indices, self.batches.size, steps)
 
 
-class SmoothedState(PlainState):
+class SmoothedState(ScheduledState):
     """With momentum or averaging, each step touches every coordinate."""
 
     momentum: float
@@ -86,26 +77,17 @@ class SmoothedState(PlainState):
     #: The sum of the iterates; empty without averaging.
     total: Array
 
-    @jit
-    def advance(self, count: int) -> None:
-        w, velocity, size = self.x, self.velocity, self.batches.size
-        momentum = like(w, self.momentum)
-        goal = self.iterations + count
-        while self.iterations < goal:
-            length, drawn = self.batches.draw(goal - self.iterations)
-            indices, steps = self.batches.indices[:length], self.batches.steps[:drawn]
-            fill_steps(self.step, self.decay, self.iterations, steps)
-            for k in range(steps.size):
-                batch = indices[k * size : (k + 1) * size]
-                self.samples.add_gradient(w, batch, 1 / batch.size, velocity)
-                step = like(w, steps[k])
-                for j in range(w.size):
-                    w[j] -= step * velocity[j]
-                    velocity[j] = flushed(momentum * velocity[j])
-                self.samples.prox(steps[k])
-                for j in range(self.total.size):
-                    self.total[j] += w[j]
-            self.iterations += steps.size
+    @inline
+    def update(self, batch: Array, step: float) -> None:
+        w, velocity, total = self.x, self.velocity, self.total
+        own_step, momentum = like(w, step), like(w, self.momentum)
+        self.samples.add_gradient(w, batch, 1 / batch.size, velocity)
+        for j in range(w.size):
+            w[j] -= own_step * velocity[j]
+            velocity[j] = flushed(momentum * velocity[j])
+        self.samples.prox(step)
+        for j in range(total.size):
+            total[j] += w[j]
 
     def point(self) -> Array:
         if not (self.total.size and self.iterations):
