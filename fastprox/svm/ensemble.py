@@ -10,7 +10,7 @@ from fastprox.data_matrix import DataMatrix
 from fastprox.native import Array
 from fastprox.smooth.kernels import KernelFunction
 from fastprox.svm.expansion import Expansion
-from fastprox.svm.one_against_one import Machine
+from fastprox.svm.one_against_one import Machine, class_pairs
 
 
 class Ensemble:
@@ -28,7 +28,7 @@ class Ensemble:
         machines: list[Machine],
     ) -> None:
         self.function = function
-        self._firsts, self._seconds = np.triu_indices(len(groups), 1)
+        self._firsts, self._seconds = np.array(class_pairs(len(groups))).T
         tables = [np.zeros((len(groups) - 1, group.size)) for group in groups]
         for first, second, machine in zip(self._firsts, self._seconds, machines, strict=True):
             tables[first][second - 1] = machine.coefficients[: groups[first].size]

@@ -161,8 +161,12 @@ def train(
         result = solve(problem, method, x0=alpha, max_iterations=budget - spent, **options)
         return problem.machine(dataclasses.replace(result, iterations=spent + result.iterations))
 
-    pairs = itertools.combinations(range(len(groups)), 2)
-    return [fit(number, *pair) for number, pair in enumerate(pairs)]
+    return [fit(number, *pair) for number, pair in enumerate(class_pairs(len(groups)))]
+
+
+def class_pairs(classes: int) -> list[tuple[int, int]]:
+    """In LIBSVM's order."""
+    return list(itertools.combinations(range(classes), 2))
 
 
 def default_budget(samples: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastprox.lines import SparseLines
 from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit, parallel, thread_count
-from fastprox.native.simd import minimum
+from fastprox.native.simd import lanes, minimum
 from fastprox.smooth.kernels.points import SparsePoints
 from fastprox.smooth.kernels.tiles import WORK_PER_TASK, Tiles, task_range
 
@@ -39,7 +39,7 @@ def _fill_task(
     out: Array,
 ) -> None:
     tiles, products, row = postings.tiles, postings.products[task], postings.rows[task]
-    points = tiles.sources
+    points, quarter = tiles.sources, -(-targets.size // (4 * lanes(row))) * lanes(row)
     first, last = task_range(task, tasks, sources.size, 1)
     for s in range(first, last):
         for j in range(products.size):
@@ -52,7 +52,7 @@ def _fill_task(
             t = at(targets, j)
             distance = minimum(at(products, t) - 0.5 * (square + at(points.squares, t)), 0.0)
             row[j] = distance if tiles.radial else at(products, t)
-        tiles.finish(row, 0, targets.size)
+        tiles.finish(row, 0, quarter, quarter)
         stored = out[places[s]]
         for j in range(targets.size):
             stored[j] = scale * row[j]

@@ -178,33 +178,31 @@ class Tiles(Struct):
         tile = self.tiles[task]
         self.sources.measure(sources, self.panels[task], self.slots[task], used, self.radial, tile)
         width = PANEL_VECTORS * lanes(tile)
-        # A full panel is one long run; a narrow one is a short run in each row.
-        runs, length = (1, sources.size * width) if used == width else (sources.size, used)
-        for start in range(0, runs * width, width):
-            self.finish(tile, start, start + length)
+        for s in range(0, sources.size, 4):
+            self.finish(tile, s * width, width, used)
 
     @jit
-    def finish(self, tile: Array, start: int, end: int) -> None:
-        """Turn measures into kernel values. It may run up to four vectors past `end`."""
-        step = lanes(tile)
-        if self.radial:
-            rate = splat(tile, 2 * self.gamma / math.log(2))
-            for place in range(start, end, 4 * step):
-                a, b = rate * load(tile, place), rate * load(tile, place + step)
-                c, d = rate * load(tile, place + 2 * step), rate * load(tile, place + 3 * step)
-                lane = place
-                for value in decay((a, b, c, d)):
-                    store(tile, lane, value)
-                    lane += step
-            return
-        for place in range(start, end, step):
-            base = self.gamma * load(tile, place) + self.coef0
-            power, degree = base if self.degree & 1 else splat(tile, 1), self.degree >> 1
-            while degree:
-                base *= base
-                power = power * base if degree & 1 else power
-                degree >>= 1
-            store(tile, place, power)
+    def finish(self, tile: Array, start: int, stride: int, length: int) -> None:
+        """Turn measures into kernel values, in four runs of whole vectors, `stride` apart."""
+        rate = splat(tile, 2 * self.gamma / math.log(2))
+        for place in range(start, start + length, lanes(tile)):
+            a, b = load(tile, place), load(tile, place + stride)
+            c, d = load(tile, place + 2 * stride), load(tile, place + 3 * stride)
+            if self.radial:
+                a, b, c, d = decay((rate * a, rate * b, rate * c, rate * d))
+            else:
+                gamma, coef0, degree = self.gamma, self.coef0, self.degree
+                p, q = gamma * a + coef0, gamma * b + coef0
+                r, t = gamma * c + coef0, gamma * d + coef0
+                a = b = c = d = splat(tile, 1)
+                while degree:
+                    if degree & 1:
+                        a, b, c, d = a * p, b * q, c * r, d * t
+                    p, q, r, t, degree = p * p, q * q, r * r, t * t, degree >> 1
+            store(tile, place, a)
+            store(tile, place + stride, b)
+            store(tile, place + 2 * stride, c)
+            store(tile, place + 3 * stride, d)
 
     @inline
     def _task_count(self, sources: Array, targets: Array) -> int:

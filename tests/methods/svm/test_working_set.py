@@ -41,6 +41,7 @@ def relative_gap(K, y, lam, nu, intercept):
         (dict(n=1300, d=6), SETTINGS["poly"], 1),
         (dict(n=1500, d=6), SETTINGS["linear"], 1),  # singular, so it needs Newton steps
         (dict(n=600, d=200), dict(kernel="rbf", gamma=0.005), 1),  # part of the rows cached
+        (dict(n=1000, d=2000, density=0.012), dict(kernel="rbf", gamma=0.03), 4),  # like text
         (dict(n=1100, d=4), SETTINGS["rbf"], 200),  # stored
     ],
 )

@@ -36,6 +36,7 @@ INPUTS = {
     "sparse but full": lambda: samples(50, 4, density=0.9)[0],
     "sparse columns": lambda: samples(70, 40, density=0.1)[0].tocsc(),
     "mostly empty columns": lambda: samples(40, 5000, density=0.001)[0],
+    "like text": lambda: samples(1001, 2000, density=0.005)[0],
     "no entries": lambda: sparse.csr_array((9, 30)),
     "dense but mostly zero": lambda: samples(1000, 20, density=0.2)[0].toarray(),
 }
