@@ -68,8 +68,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         try:
             failures = self._fit(X, y, sample_weight)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         base.warn_unless_converged(failures)
         return self

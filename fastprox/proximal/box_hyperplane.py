@@ -165,7 +165,7 @@ class BoxHyperplane(Proximable):
         self.size = common_size(lower=self.lower, upper=self.upper, normal=self.normal)
         if not self.normal.any():
             raise ValueError("normal must not be all zero")
-        self._bounds = np.full(self.size, self.lower), np.full(self.size, self.upper)
+        self._bounds = np.full(self.normal.size, self.lower), np.full(self.normal.size, self.upper)
         ends = np.array([self.normal * np.where(self.normal, side, 0) for side in self._bounds])
         least, most = ends.min(axis=0).sum(), ends.max(axis=0).sum()
         rounding = rounding_slack(np.float64) * abs(ends[np.isfinite(ends)]).sum()

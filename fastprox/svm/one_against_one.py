@@ -93,7 +93,8 @@ class _SmallPairs:
 
     @functools.cached_property
     def _scratch(self) -> tuple[Any, Block, Selection, Array]:
-        whole = Selection.create(*np.zeros((4, self.capacity)), balanced=True)
+        u, gradient, lower, upper = np.zeros((4, self.capacity))
+        whole = Selection.create(u, gradient, lower, upper, balanced=True)
         return self._gram.values(), Block.create(self.capacity), whole, np.arange(self.capacity)
 
     def attempt(

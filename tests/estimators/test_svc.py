@@ -184,7 +184,8 @@ def test_every_form_of_x_gives_the_same_model():
     for form in forms:
         assert_allclose(model.decision_function(form), expected, atol=1e-13)
         assert_allclose(SVC(tol=1e-9).fit(form, y).decision_function(X), expected, atol=1e-7)
-    assert_array_equal(model.decision_function(X[[7]]), expected[[7]])
+    for rows in ([7], [3], range(30), [9]):  # which reuse scratch space where it is large enough
+        assert_array_equal(model.decision_function(X[list(rows)]), expected[list(rows)])
 
 
 def test_features_unseen_in_training_still_count_in_distances():
@@ -263,9 +264,9 @@ def test_threads_limits_and_forks_give_the_same_bits():
         assert_array_equal(list(pool.map(fitted_values, range(4))), expected)
     if "fork" in multiprocessing.get_all_start_methods():
         fitted_values(0)  # so that helper threads are awake at the fork
-        with warnings.catch_warnings(action="ignore"):
-            with multiprocessing.get_context("fork").Pool(2) as pool:
-                assert_array_equal(pool.map_async(fitted_values, range(4)).get(300), expected)
+        context = multiprocessing.get_context("fork")
+        with warnings.catch_warnings(action="ignore"), context.Pool(2) as pool:
+            assert_array_equal(pool.map_async(fitted_values, range(4)).get(300), expected)
 
 
 def test_ctrl_c_leaves_the_last_fit_whole():

@@ -7,6 +7,8 @@ problems. Where pair steps crawl, Newton steps on the free coordinates take over
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fastprox.methods.face import Face, solve_factored
@@ -42,10 +44,11 @@ class Block(Struct):
     def create(cls, capacity: int) -> Block:
         length = capacity + _PADDING - capacity % _PADDING
         names = ("point", "gradient", "low", "high", "diagonal", "rise_barrier", "fall_barrier")
+        vectors: dict[str, Any] = {name: np.empty(length) for name in names}
         return cls(
             entries=np.empty(length * length),
             positions=np.arange(length, dtype=np.float64),
-            **{name: np.empty(length) for name in names},
+            **vectors,
         )
 
     def matrix(self, size: int) -> Array:

@@ -46,7 +46,7 @@ def _fill_task(
             products[j] = 0.0
         start, end = points.span(sources[s])
         for p in range(start, end):
-            postings.columns.add(np.int64(points.index(p, start)), points.value(p), products)
+            postings.columns.add(int(points.index(p, start)), points.value(p), products)
         square = points.squares[sources[s]]
         for j in range(targets.size):
             t = at(targets, j)

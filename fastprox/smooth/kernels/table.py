@@ -112,7 +112,9 @@ class RowCache(Struct):
         return cls(
             table=Table(values=values, rows=np.full(size, -1), columns=np.arange(size)),
             owners=np.full(capacity, -1),
-            **{name: np.zeros(capacity, np.int64) for name in ("stamps", "missing", "places")},
+            stamps=np.zeros(capacity, np.int64),
+            missing=np.zeros(capacity, np.int64),
+            places=np.zeros(capacity, np.int64),
         )
 
     @jit

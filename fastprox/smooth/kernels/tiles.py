@@ -172,6 +172,11 @@ class Tiles(Struct):
             return LinearTiles(combined=np.empty(sources.length), **fields)
         return Tiles(**fields)
 
+    def has_room_for(self, targets: Points) -> bool:
+        """Whether these may take the place of `targets`, which have the same layout."""
+        width = PANEL_VECTORS * lane_count(self.panels.dtype)
+        return targets.scratch(width)[0] * width <= self.panels.shape[1]
+
     @jit
     def evaluate(self, task: int, sources: Array, used: int) -> None:
         """Fill the task's tile, from its packed panel of `used` targets."""

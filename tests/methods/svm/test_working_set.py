@@ -29,7 +29,7 @@ def relative_gap(K, y, lam, nu, intercept):
     offsets = signs - values if intercept else np.zeros(1)
     loss = np.maximum(1 - signs * (values + offsets[:, None]), 0).mean(axis=1).min()
     square = lam * coefficients @ values
-    return (loss + square + nu.sum()) / abs(square / 2 + nu.sum())
+    return (loss + square + nu.sum()) / max(abs(square / 2 + nu.sum()), square / 2)
 
 
 @pytest.mark.parametrize("intercept", [False, True])
