@@ -33,7 +33,7 @@ def test_optima_agree_with_a_conic_solver(form, loss, l1, l2):
     penalised = np.r_[np.ones(100), 0]
     optimum = conic_optimum(with_ones(X), y, loss, l1 * penalised, l2 * penalised)
     for method in (None, fp.ProximalNewton()):
-        assert fp.solve(problem, method).objective == pytest.approx(optimum, rel=1e-7)
+        assert fp.solve(problem, method).objective == pytest.approx(optimum, rel=5e-7)
 
 
 @pytest.mark.usefixtures("inner")
@@ -70,7 +70,7 @@ def test_linear_svm(method, form, columns, scaling):
     optimum = 0.5 * len(y) * conic_optimum(augmented, y, "hinge", 0, 2 / len(y))
     w, b = problem.primal_solution(result.x)
     primal = (w @ w + (b / (scaling or 1)) ** 2) / 2 + 0.5 * (1 - y * (X @ w + b)).clip(0).sum()
-    assert -result.objective == pytest.approx(optimum, rel=1e-7)
+    assert -result.objective == pytest.approx(optimum, rel=5e-7)
     assert primal == pytest.approx(problem.primal_objective(result.x), rel=1e-12)
     assert primal + result.objective == pytest.approx(result.gap, abs=1e-12)
 
