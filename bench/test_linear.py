@@ -152,19 +152,19 @@ def loosest(fit, is_accurate):
             return tol, seconds
         if seconds > PATIENCE and tol < TOLERANCES[0]:  # the first may have been compiling
             break
-    pytest.skip(f"not within {ACCURACY} at tol={tol:g}, after {seconds:.2f} s")
+    pytest.skip(f"not accurate enough at tol={tol:g}, after {seconds:.2f} s")
 
 
-def race(measure, name, solver, fit, is_accurate):
+def race(measure, name, solver, fit, is_accurate, budget=0.2, **notes):
     tol, seconds = loosest(fit, is_accurate)
     result = measure(
         lambda: fit(tol),
         name,
         solver,
         warm_up=(lambda: None) if seconds > 0.3 and solver != "fastprox" else None,
-        budget=0.2,
-        target=2 if solver == "fastprox" else None,
+        budget=budget,
         tol=tol,
+        **notes,
     )
     assert is_accurate(result)
 
@@ -192,6 +192,7 @@ def test_fit(request, measure, name, setting, solver):
             case.objective(m.coef_, getattr(m, "intercept_", 0))
             <= _bounds[setting] * (1 + ACCURACY)
         ),
+        target=2,
     )
 
 
@@ -237,7 +238,7 @@ def test_path(request, measure, data, solver):
         return all(case.objective(w, 0.0) <= bound * (1 + ACCURACY) for case, w, bound in triples)
 
     name = f"Lasso path, {data}, 100 values down to alpha_max / 100"
-    race(measure, name, solver, lambda tol: PATHS[solver](X, y, alphas, tol), is_accurate)
+    race(measure, name, solver, lambda tol: PATHS[solver](X, y, alphas, tol), is_accurate, target=2)
 
 
 @pytest.fixture(scope="module")

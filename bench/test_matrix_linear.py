@@ -29,7 +29,7 @@ ACCURACY = {"float64": 1e-6, "float32": 1e-4}
 
 @functools.lru_cache(maxsize=1)
 def generated(kind, size, conditioning, dtype):
-    """Badly conditioned features share a factor, or are frequent by Zipf's law, and differ in scale."""
+    """Badly conditioned features differ in scale, and share a factor or follow Zipf's law."""
     rows, columns = SHAPES[kind][size]
     rng, bad = np.random.default_rng([rows, columns, len(conditioning)]), conditioning == "bad"
     if kind == "dense":
@@ -52,7 +52,11 @@ def judged(model, *data):
     (X, y), (loss, sparse, *_) = generated(*data), MODELS[model]
     strength = alpha_max(X, y, True) / 20 if sparse else 1 / len(y)
     case = Case(X.astype(np.float64), y if sparse else np.sign(y), loss, sparse, strength, True)
-    return X, case, case.lower_bound(lambda: ours(case, 1e-10 if sparse else 1e-15).fit(case.X, case.y))
+    return (
+        X,
+        case,
+        case.lower_bound(lambda: ours(case, 1e-10 if sparse else 1e-15).fit(case.X, case.y)),
+    )
 
 
 def peak_mb(function):
@@ -100,7 +104,10 @@ def test_predict(measure, model, kind, size, dtype, side):
     solver = "fastprox" if side == "fastprox" else peer_of(model, kind)
     fitted = SOLVERS[solver](case, 1e-2).fit(X, case.y)
     predict = functools.partial(fitted.predict, X)
-    name, label = f"{model} predict: {kind}, {size}, {dtype}", "scikit-learn" if side == "peer" else side
+    name, label = (
+        f"{model} predict: {kind}, {size}, {dtype}",
+        "scikit-learn" if side == "peer" else side,
+    )
     found = measure(predict, name, label, budget=0.03, peak_mb=peak_mb(predict))
     scores = X @ fitted.coef_.ravel() + fitted.intercept_
     assert np.isclose(found, scores if sparse else np.sign(scores), atol=1e-5).mean() > 0.999

@@ -198,13 +198,13 @@ def _checked_sparse(X: Any, name: str, dtype: DTypeLike | None) -> tuple[Lines, 
     if dtype is None:
         dtype = np.float32 if X.dtype.type is np.float32 else np.float64
     with np.errstate(over="ignore"):
-        values = np.require(X.data[:entries], dtype, "CA")
+        values = np.require(X.data[:entries], dtype, ["C", "A"])
     lines: Lines = SparseLines(
         count=count,
         length=length,
         values=values,
-        starts=np.require(X.indptr, np.int64, "CA"),
-        indices=np.require(X.indices[:entries], np.int32, "CA").view(np.uint32),
+        starts=np.require(X.indptr, np.int64, ["C", "A"]),
+        indices=np.require(X.indices[:entries], np.int32, ["C", "A"]).view(np.uint32),
     )
     is_sorted = _is_canonical(lines)
     if not is_sorted and _has_repeats(lines, np.full(length, -1, np.int32)):

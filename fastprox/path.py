@@ -1,4 +1,4 @@
-"""Regularisation paths: f + strength * g at falling strengths, each solve starting from the last."""
+"""Regularisation paths: f + strength * g at falling strengths, each solve warm-started."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ class RegularisationPath:
         return all(result.converged for result in self.results)
 
     def plot(self, ax: Axes | None = None, names: Sequence[str] | None = None) -> Figure:
-        """Each coefficient against the strength. The largest get a colour and their feature's name."""
+        """Each coefficient against the strength. The largest get a colour and a name."""
         from matplotlib import pyplot  # slow to import
 
         features, shown = self.coefficients.shape[-1], self.strengths > 0

@@ -43,7 +43,7 @@ def _solve_program(P, q, A, bound):
 
 
 def conic_optimum(X, y, loss, l1, l2):
-    """The least mean loss + l1'|w| + l2'w^2 / 2. The variables are w, |w|, and two for each sample."""
+    """The least mean loss + l1'|w| + l2'w^2 / 2. Its variables: w, |w|, and two a sample."""
     n, p = X.shape
     I, J, Z = np.eye(p), np.eye(n), np.zeros  # noqa: E741
     rows = [[I, -I, Z((p, n)), Z((p, n))], [-I, -I, Z((p, n)), Z((p, n))]]

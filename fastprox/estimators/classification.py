@@ -104,8 +104,8 @@ class LogisticRegression(_Classifier):
     """Minimises C sum(log loss) + l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2, binary or multinomial.
 
     The parameters are scikit-learn's. `tol` bounds the relative duality gap, and `penalty_weights`
-    multiply each feature's share of the penalty. `solver` picks no method, but "liblinear" penalises
-    the intercept, as it does there. `dual` and `n_jobs` do nothing.
+    multiply each feature's share of the penalty. `solver` picks no method, but "liblinear"
+    penalises the intercept, as it does there. `dual` and `n_jobs` do nothing.
     """
 
     def __init__(
@@ -134,7 +134,7 @@ class LogisticRegression(_Classifier):
         if self.penalty is None:
             return math.inf, 0.0
         penalty = checks.choice(self.penalty, "penalty", ("deprecated", "l1", "l2", "elasticnet"))
-        C = math.inf if self.C == math.inf else checks.positive(self.C, "C")
+        C = math.inf if math.inf == self.C else checks.positive(self.C, "C")
         if penalty in ("l1", "l2"):
             return C, float(penalty == "l1")
         return C, fraction(self.l1_ratio or 0.0, "l1_ratio")
@@ -157,7 +157,7 @@ class LogisticRegression(_Classifier):
         fit = self._fit_smooth(f, total, l1_ratio, solver == "liblinear", x0)
         self.n_iter_ = np.array([self._keep(classes, [fit])], np.int32)
         if not binary:  # where nothing is penalised, a shift common to all classes is arbitrary
-            free = (self._weights(data.shape[1]) == 0) | (C == math.inf)
+            free = (self._weights(data.shape[1]) == 0) | (math.inf == C)
             self.coef_ -= self.coef_.mean(axis=0) * free
             self.intercept_ -= self.intercept_.mean() * (solver != "liblinear")
         separable = fit[-1].objective < _SEPARATED
@@ -181,9 +181,9 @@ class LogisticRegression(_Classifier):
 class LinearSVC(_Classifier):
     """Minimises C sum(hinge or squared hinge) + |w|^2 / 2 or |w|_1, one class against the rest.
 
-    The parameters are scikit-learn's, and so the intercept is penalised, as the weight of a constant
-    feature `intercept_scaling`. `tol` bounds the relative duality gap, and `penalty_weights` multiply
-    each feature's share of the penalty. `dual` does nothing.
+    The parameters are scikit-learn's, and so the intercept is penalised, as the weight of a
+    constant feature `intercept_scaling`. `tol` bounds the relative duality gap, and
+    `penalty_weights` multiply each feature's share of the penalty. `dual` does nothing.
     """
 
     def __init__(

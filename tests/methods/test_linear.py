@@ -152,7 +152,9 @@ def test_badly_conditioned_least_squares():
     t = np.linspace(1, 2, 50)
     X, y = np.vander(t, 6)[:, :-1], np.sin(5 * t)
     expected = np.linalg.lstsq(with_ones(X), y)[0]
-    assert fp.solve(problem_of(X, y, "squared", None), tol=1e-14).x == pytest.approx(expected)
+    assert fp.solve(problem_of(X, y, "squared", None), tol=1e-14).x == pytest.approx(
+        expected, rel=1e-7
+    )
 
 
 @pytest.mark.parametrize("loss", ["logistic", "softmax"])
@@ -192,7 +194,7 @@ def test_screening_keeps_the_support_and_drops_the_rest():
     problem = problem_of(*sample(columns=500), "squared", fp.L1(0.3))
     x = fp.solve(problem, tol=1e-12).x
     objective = problem.f.objective(problem.g)
-    chosen = working_set.choose(objective, objective.model.at(x), None).features
+    chosen = working_set.choose(objective, objective.model.at(x), np.arange(0)).features
     assert chosen.tolist() == np.flatnonzero(x[:-1]).tolist()
 
 

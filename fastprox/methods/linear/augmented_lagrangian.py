@@ -39,7 +39,7 @@ _EPS = float(np.finfo(np.float64).eps)
 
 @dataclass(frozen=True)
 class AugmentedLagrangian(Aiming):
-    """What `solve` picks for a `LinearSVM` with few features. An iteration is one stage, or part."""
+    """What `solve` picks for a `LinearSVM` with few features. An iteration is at most a stage."""
 
     @staticmethod
     def suits(problem: Problem) -> bool:

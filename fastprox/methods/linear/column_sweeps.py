@@ -1,7 +1,6 @@
 """Solving a subproblem by cyclic coordinate descent on the columns of X, with extrapolation.
 
-Every few sweeps, Anderson's extrapolation of the last iterates is taken if it lowers the model
-(Bertrand and Massias, 2021).
+Every few sweeps, Anderson's extrapolation of the last iterates is taken if it lowers the model.
 """
 
 from __future__ import annotations
@@ -97,7 +96,7 @@ def _sweep_classes(
 
 class ColumnSweeps(Solver):
     def __init__(self, sub: Subproblem) -> None:
-        design, self._sub, self.values = sub.design, sub, sub.start.copy()
+        design, self.sub, self.values = sub.design, sub, sub.start.copy()
         weights = hessian.own_curvatures(sub.curvatures)
         self._table = np.zeros((4, design.size))
         gradient, steps, sums, means = self._table
@@ -119,7 +118,7 @@ class ColumnSweeps(Solver):
         self._goal, self._sweeps = -1.0, 0
 
     def _sweep(self) -> float:
-        sub = self._sub
+        sub = self.sub
         shared = (sub.design.data.columns, sub.penalty.kernel, sub.coordinates, self._table)
         if sub.design.outputs > 1:
             classes = (sub.curvatures, self._shares, self._changes, self._mean)
@@ -128,7 +127,7 @@ class ColumnSweeps(Solver):
         return _sweep(*shared, *vectors, self._mass)
 
     def advance(self, budget: float) -> float:
-        sub, work = self._sub, 0.0
+        sub, work = self.sub, 0.0
         while not (self.done or work > budget):
             if self._sweeps % (_MEMORY + 1) == 0 and self._sweeps:
                 self._extrapolate()
@@ -142,14 +141,14 @@ class ColumnSweeps(Solver):
 
     def _model(self, values: Array) -> tuple[float, Array]:
         """The model's value, and the scores of the move."""
-        sub, move = self._sub, values - self._sub.start
+        sub, move = self.sub, values - self.sub.start
         scores = sub.design.forward(move)
         form = dot(hessian.applied(sub.curvatures, scores.copy()), scores)
         penalty = sub.penalty.kernel.value_on(sub.coordinates, values)
         return dot(sub.gradient, move) + form / 2 + penalty, scores
 
     def _extrapolate(self) -> None:
-        sub, history = self._sub, self._history
+        sub, history = self.sub, self._history
         moves = (history[1:] - history[:-1]) / np.sqrt(self._table[1])
         products = np.einsum("aj,bj->ab", moves, moves)
         products /= products.trace()

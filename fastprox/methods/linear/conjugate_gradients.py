@@ -12,7 +12,7 @@ from fastprox.smooth.linear.hessian import own_curvatures
 
 _MOST_STEPS = 1000
 # With more features than samples most eigenvalues equal the ridge, and the whole diagonal would
-# spread that cluster (Hsia, Chiang and Lin, 2018).
+# spread that cluster.
 _WIDE_DIAGONAL_SHARE = 0.01
 # A class's own block of the Hessian is the preconditioner if all cost this many products at most.
 _BLOCK_PRODUCTS = 24
@@ -112,7 +112,7 @@ class ConjugateGradients(Solver):
     """For a subproblem on all of x."""
 
     def __init__(self, sub: Subproblem) -> None:
-        self._sub, self.values, penalty = sub, sub.start.copy(), sub.penalty
+        self.sub, self.values, penalty = sub, sub.start.copy(), sub.penalty
         self._ridge = penalty.each(penalty.table.curvature)
         self._residual = -(
             sub.gradient + self._ridge * sub.start + penalty.each(penalty.table.left)
@@ -123,7 +123,7 @@ class ConjugateGradients(Solver):
         self._goal, self._steps = sub.reduction**2 * self._size, 0
 
     def advance(self, budget: float) -> float:
-        sub, direction, residual = self._sub, self._direction, self._residual
+        sub, direction, residual = self.sub, self._direction, self._residual
         work = 0.0 if self._steps else self._precondition.work
         while True:
             product = sub.design.backward(sub.weighted_scores(direction))

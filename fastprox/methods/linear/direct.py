@@ -180,7 +180,7 @@ class Direct(Solver):
     def __init__(
         self, sub: Subproblem, stored: StoredHessian, values: Array, damping: float, credit: float
     ) -> None:
-        self._sub, self._stored, self.values = sub, stored, values
+        self.sub, self._stored, self.values = sub, stored, values
         self._damping, self._credit = damping, credit
         self._free = np.arange(values.size)
         self._partials: Array | None = None
@@ -188,7 +188,7 @@ class Direct(Solver):
         stored.aim_at(sub.curvatures)
 
     def advance(self, budget: float) -> float:
-        sub, stored, values = self._sub, self._stored, self.values
+        sub, stored, values = self.sub, self._stored, self.values
         if not stored.ready:
             return stored.advance(budget)
         if self._partials is None:

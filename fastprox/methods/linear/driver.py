@@ -20,7 +20,7 @@ SLICE = 1e8
 
 @dataclass(frozen=True)
 class Aiming(Method):
-    """A method that may be told `tol`, the relative gap wanted, so as to do no more than that needs.
+    """A method that may be told `tol`, the relative gap wanted, so as to do no more than needed.
 
     It asks to be judged when its own estimate meets `tol`, or with none, after every step.
     """

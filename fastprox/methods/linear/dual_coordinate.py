@@ -1,4 +1,4 @@
-"""Dual coordinate descent over the rows of X, with shrinking (Hsieh and others, 2008).
+"""Dual coordinate descent over the rows of X, with shrinking, as in LIBLINEAR.
 
 For `LinearSVM`, sweeps are followed by exact solves on the samples that lie on the margin, once
 they have cost as much. If the sweeps turn out slow, `AugmentedLagrangian` takes over where it can,
@@ -39,7 +39,7 @@ _LARGEST_FACE = 1024
 _RELAXATION = 1.4
 # A sample is set aside once its slope exceeds this share of the last sweep's worst violation.
 _SHRINKING = 0.2
-# A review comes after this many passes' worth of visits, or once the active gap has fallen this far.
+# A review comes after this many passes' worth of visits, or once the gap has fallen this far.
 _PASSES_PER_REVIEW, _REDUCTION = 3.0, 0.1
 _IDLE_ITERATIONS = 8
 

@@ -26,6 +26,8 @@ from fastprox.native.simd import maximum, minimum
 VALUE, TARGET, LOW, HIGH, RIDGE, SQUARE, STEP, LOGIT = range(8)
 _AHEAD = 6
 _MOST_NEWTON_STEPS = 20
+# A logistic step is passed over if it would gain under this share of the last sweep's mean gain.
+_NEGLIGIBLE = 0.02
 
 
 @inline
@@ -93,7 +95,7 @@ class DualSweeps(Struct):
                     kept += np.uint64(1)
                 else:
                     kept += np.uint64(abs(slope) <= threshold)
-            self.active, self.free, self.gap = np.int64(kept), free, gap
+            self.active, self.free, self.gap = int(kept), free, gap
             self.threshold = shrinking * worst
             if not gap > goal or self.visits >= end:
                 break
@@ -112,7 +114,7 @@ class DualSweeps(Struct):
             held = ((value == low) & (slope > self.threshold)) | (low == high)
             order[active] = i
             active += np.uint64(not (held | ((value == high) & (slope < -self.threshold))))
-        self.active = np.int64(active)
+        self.active = int(active)
         return gap, twice / 2
 
     @jit
@@ -120,6 +122,7 @@ class DualSweeps(Struct):
         """One sweep for the logistic loss, where a = y HIGH sigmoid(LOGIT)."""
         rows, table, primal, order = self.rows, self.table, self.primal, self.order
         bias, gap = primal[-1], 0.0
+        negligible = _NEGLIGIBLE * self.gap / self.active if self.visits else 0.0
         self._shuffle()
         for k in range(self.active):
             self._fetch(k)
@@ -130,6 +133,18 @@ class DualSweeps(Struct):
             old = share = own[STEP]
             # The root of logit + margin + reach (share - old) lies between logit and -margin.
             excess = logit + margin
+            term = (
+                0.5
+                * cost
+                * share
+                * (1 - share)
+                * excess
+                * excess
+                / (1 + reach * share * (1 - share))
+            )
+            if term < negligible and abs(excess) < 1:
+                gap += term
+                continue
             low, high = minimum(logit, -margin), maximum(logit, -margin)
             for step in range(_MOST_NEWTON_STEPS):
                 logit -= excess / (1 + reach * share * (1 - share))

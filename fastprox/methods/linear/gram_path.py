@@ -1,4 +1,4 @@
-"""Least squares along a path of penalties, from one Gram matrix and no further pass over the data."""
+"""Least squares along a path of penalties, from one Gram matrix and no further pass over X."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _MOST_ROUNDS = 50
 def _measure(
     matrix: Array, g: PenaltyKernel, coordinates: Array, w: Array, partials: Array, table: Array
 ) -> tuple[float, float, float]:
-    """Compute `partials` afresh. Gives the change in f from zero, g(w), and the size of f's terms."""
+    """Compute `partials` afresh. Gives f(w) - f(0), g(w), and the size of f's terms."""
     gradient, roots, m = table[0], table[1], w.size
     change = size = 0.0
     for j in range(m):

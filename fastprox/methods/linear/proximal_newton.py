@@ -43,7 +43,7 @@ _MOST_TRIALS = 60
 
 @dataclass(frozen=True)
 class ProximalNewton(Aiming):
-    """What `solve` picks for most linear models. An iteration is one step, or part of a long one."""
+    """What `solve` picks for most linear models. An iteration is at most one step."""
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -72,8 +72,11 @@ class NewtonSearch(Search):
         self._objective, self._model, self._penalty = objective, objective.model, objective.penalty
         self._point: Point | None = None
         self._solver: Solver | None = None
-        self._features: Array | None = None
-        self._part, self._stored = design, None
+        self._features = np.arange(0)
+        self._part: Design = design
+        self._stored: StoredHessian | None = None
+        # Plain least squares takes a second step, which repairs the digits that the first lost.
+        self._refines = loss.quadratic and self._penalty.unpenalised.size == design.size
         self._selects = not (self._penalty.smooth or hessian_is_cheap(design, 10))
         if self._selects and design.data.sparse:
             design.data.columns  # noqa: B018  (made now, while Ctrl-C is not held back)
@@ -89,9 +92,13 @@ class NewtonSearch(Search):
         if self._solver is None and not self._open():
             return True
         limit = self.work + SLICE
-        while not (solver := self._solver).done and self.work < limit:  # type: ignore[union-attr]
-            self._advance(solver, limit - self.work)  # type: ignore[arg-type]
-        return solver.done and self._close(solver.values)  # type: ignore[union-attr]
+        while solver := self._solver:
+            if solver.done:
+                return self._close(solver)
+            if self.work >= limit:
+                break
+            self._advance(solver, limit - self.work)
+        return False
 
     def _value(self, point: Point) -> float:
         return point.value + self._penalty.kernel.value(point.x, rounding_slack(self.x.dtype))
@@ -134,19 +141,19 @@ class NewtonSearch(Search):
             features, used, growing = working_set.choose(self._objective, point, self._features)
             free = design.outputs * used
             if features is not self._features:
-                self._stored = self._sub = self._part = None  # type: ignore[assignment]
+                self._part, self._stored = design, None  # frees the old columns first
                 self._features, self._part = features, design.restricted(features)
         part = self._part
-        coordinates = design.coordinates(self._features) if part is not design else None
+        chosen = slice(None) if part is design else design.coordinates(self._features)
         curvatures = point.curvatures
         if self._floor:
             curvatures = model.loss.damped(point.scores, point.slopes, curvatures, self._floor)
-        self._sub = sub = Subproblem(
+        sub = Subproblem(
             design=part,
-            coordinates=np.arange(design.size) if coordinates is None else coordinates,
+            coordinates=np.arange(design.size) if isinstance(chosen, slice) else chosen,
             penalty=self._penalty,
-            start=point.x if coordinates is None else point.x[coordinates],
-            gradient=point.gradient if coordinates is None else point.gradient[coordinates],
+            start=point.x[chosen],
+            gradient=point.gradient[chosen],
             curvatures=curvatures,
             reduction=self._reduction(growing),
         )
@@ -158,11 +165,10 @@ class NewtonSearch(Search):
         self._iterating_work *= 0.8 if self._stored else 0.5 * (design.outputs == 1)
         self._affordable = products * part.work + 25 * CALL_WORK
         self._direct_work = direct_work(part, min(free, part.size), self._penalty.smooth)
-        if not (self._stored and design.outputs == 1 and self._go_direct(sub.start.copy())):
-            if self._direct_is_due():
-                self._go_direct(sub.start.copy())
-            else:
-                self._solver = (ConjugateGradients if self._penalty.smooth else ColumnSweeps)(sub)
+        if (self._stored and design.outputs == 1) or self._direct_is_due():
+            self._go_direct(sub, sub.start.copy())
+        else:
+            self._solver = ConjugateGradients(sub) if self._penalty.smooth else ColumnSweeps(sub)
         return True
 
     def _reduction(self, growing: bool) -> float:
@@ -180,12 +186,11 @@ class NewtonSearch(Search):
     def _direct_is_due(self) -> bool:
         return self._direct_work <= self._affordable + self._iterating_work
 
-    def _go_direct(self, values: Array) -> bool:
+    def _go_direct(self, sub: Subproblem, values: Array) -> None:
         self._stored = self._stored or StoredHessian(self._part)
         credit = 2 * self._model.design.work + 5 * CALL_WORK
-        self._solver = Direct(self._sub, self._stored, values, self._damping, credit)
+        self._solver = Direct(sub, self._stored, values, self._damping, credit)
         self._damping /= 100  # it keeps a singular first step sane, but would slow refinement
-        return True
 
     def _advance(self, solver: Solver, budget: float) -> None:
         if isinstance(solver, Direct):
@@ -196,16 +201,16 @@ class NewtonSearch(Search):
         )
         self.work, self._iterating_work = self.work + work, self._iterating_work + work
         if not solver.done and self._direct_is_due():
-            self._go_direct(solver.values)
+            self._go_direct(solver.sub, solver.values)
 
-    def _close(self, values: Array) -> bool:
+    def _close(self, solver: Solver) -> bool:
         """Step towards the model's minimiser. True if x should now be judged."""
-        point, sub, self._solver = self._point, self._sub, None
+        point, self._solver = self._point, None
         assert point is not None
         before, error = self._objective_value, self.error
         self.work += 2 * self._model.design.work + CALL_WORK
         x = point.x.copy()
-        x[sub.coordinates] = values
+        x[solver.sub.coordinates] = solver.values
         length, found, value = self._line_search(point, self._rounded(x))
         if length < 0.3:
             self._floor = min(max(self._floor, 1e-4) / max(length, 1e-3) ** 0.5, 1.0)
@@ -213,6 +218,9 @@ class NewtonSearch(Search):
             self._floor = max(self._floor / 4 * (self._floor > 1e-6), self._least_floor)
         self._move_to(found, value)
         stuck = before - value <= 64 * _EPS * abs(before) and not self.error < error / 2
+        if self._refines and isinstance(solver, Direct):
+            self._refines = False
+            return False
         return self.has_arrived() or (stuck and (length > 0 or self._floor == 1))
 
     def _line_search(self, point: Point, x: Array) -> tuple[float, Point, float]:

@@ -1,4 +1,4 @@
-"""The quadratic model that a proximal Newton step minimises, and what its solvers have in common."""
+"""The quadratic model that a proximal Newton step minimises, and what its solvers share."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ class Subproblem:
 class Solver(ABC):
     """Improves `values`, which is start + d, in pieces short enough for Ctrl-C to wait for."""
 
+    sub: Subproblem
     values: Array
     done: bool = False
 

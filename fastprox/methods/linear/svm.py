@@ -18,7 +18,7 @@ from fastprox.smooth.linear.svm_dual import SVMDual, stretch
 class LinearSVM(Problem):
     """The dual of: minimise |w|^2 / 2 + C sum(sample_weight_i max(0, 1 - y_i (X[i] @ w + b))).
 
-    x is alpha, with 0 <= alpha_i <= C sample_weight_i, in float64. Labels are -1 and +1, or 0 and 1.
+    x is alpha, with 0 <= alpha_i <= C sample_weight_i, in float64. Labels are +-1, or 0 and 1.
     With an `intercept_scaling` s above zero, b is the weight of a constant feature s, and so costs
     (b / s)^2 / 2. X is not copied.
     """

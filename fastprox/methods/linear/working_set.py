@@ -1,8 +1,8 @@
 """Choosing the features that a step may change.
 
 Features in use are kept. Of the rest, those whose dual constraint is nearest to binding, or most
-violated, join them (Massias, Gramfort and Salmon, 2018), unless the gap-safe sphere proves that they
-are unused at the optimum (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
+violated, join them (as in celer), unless the gap-safe sphere proves that they are unused at the
+optimum.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class WorkingSet(NamedTuple):
     growing: bool
 
 
-def choose(objective: Objective, point: Point, previous: Array | None) -> WorkingSet:
+def choose(objective: Objective, point: Point, previous: Array) -> WorkingSet:
     """The next working set. It has the very array `previous` if that still serves."""
     model, design = objective.model, objective.model.design
     gap, scale, features = objective.estimate(point)
@@ -65,7 +65,7 @@ def choose(objective: Objective, point: Point, previous: Array | None) -> Workin
     used = int(np.count_nonzero(distances == -np.inf))
     violated = int(np.count_nonzero(distances < 0)) - used
     newcomers = violated
-    if previous is not None:
+    if previous.size:
         needed = features[distances < 0]
         places = previous.searchsorted(needed).clip(max=previous.size - 1)
         newcomers = int(np.count_nonzero(previous[places] != needed))

@@ -233,7 +233,7 @@ class Design:
         """The same with large offsets taken out of the columns, and those offsets, if any.
 
         A column that lies within a few per cent of its first entry would cancel against the
-        intercept. Subtracting that entry is exact, keeps sparsity, and makes a constant column zero.
+        intercept. Subtracting that entry is exact, keeps sparsity, and zeroes a constant column.
         """
         data, lines = self.data, self.data.given
         offsets = np.zeros(self.features, data.dtype)

@@ -1,4 +1,4 @@
-"""Weighted Gram matrices A' diag(h) A, where A is a data matrix with a column of ones, or without."""
+"""Weighted Gram matrices A' diag(h) A, where A is a data matrix and perhaps a column of ones."""
 
 from __future__ import annotations
 

@@ -103,7 +103,7 @@ class LossKernel(Struct):
             kind=kind,
             targets=targets,
             weights=shares,
-            curvature=loss.curvature,
+            curvature=loss.curvature or math.inf,
             delta=getattr(loss, "delta", math.inf),
             one_sided=isinstance(loss, losses.SquaredHinge),
             tasks=task_count(targets.size * (1 if kind == CLIPPED else 8), 8),

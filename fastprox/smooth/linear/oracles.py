@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fastprox.lines import Lines
@@ -24,7 +26,7 @@ class Gradients(Struct):
     values: Array
 
     @classmethod
-    def create(cls, model: Model, **more: object) -> Gradients:
+    def create(cls, model: Model, **more: Any) -> Gradients:
         design = model.design
         return cls(
             products=design.products,
@@ -97,7 +99,7 @@ class Coordinates(Gradients):
             loss.evaluate(self.scores, self.slopes, self.curvatures, self.values)
             return
         for p in range(start, end):
-            sample = np.int64(columns.index(p, start))
+            sample = int(columns.index(p, start))
             if loss.kind == SOFTMAX:
                 loss.update_softmax(sample, self.scores, self.slopes)
             else:

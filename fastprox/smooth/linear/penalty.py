@@ -1,4 +1,4 @@
-"""The penalty of a linear model: g on the coefficients, and another term, or none, on intercepts."""
+"""The penalty of a linear model: g on the coefficients, and perhaps another term on intercepts."""
 
 from __future__ import annotations
 
@@ -161,7 +161,7 @@ class PenaltyKernel(Struct):
 
     @jit
     def fenchel_gap(self, chosen: Array, x: Array, gradient: Array, scale: float) -> float:
-        """g(x) + g*(y) - y'x, where y is the nearest point to -scale gradient at which g* is finite."""
+        """g(x) + g*(y) - y'x, for the y nearest to -scale gradient at which g* is finite."""
         g, total = self.pieces, 0.0
         for place in range(chosen.size):
             i = chosen[place]
