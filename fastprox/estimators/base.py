@@ -37,6 +37,11 @@ def training_data(estimator: Any, X: Any, y: Any) -> DataMatrix:
 
 def prediction_data(estimator: Any, X: Any) -> DataMatrix:
     """X for a fitted estimator, with the features that it was fitted on."""
+    if type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
+        # With no names to compare, scikit-learn's checks would be most of the time for one row.
+        is_fitted = getattr(estimator, "__sklearn_is_fitted__", lambda: True)
+        if X.shape[1] == getattr(estimator, "n_features_in_", None) and is_fitted():
+            return _matrix(estimator, X)
     check_is_fitted(estimator)
     # Names first: a frame with the wrong columns is often full of NaN for that very reason.
     validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=_is_table(X))
@@ -85,8 +90,9 @@ def encoded_labels(y: Any, samples: int) -> tuple[Array, Array]:
             is_high = y == ends[1]
             if np.count_nonzero(is_high) + np.count_nonzero(y == ends[0]) == samples:
                 return ends, is_high.astype(np.int64)
-    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-    check_classification_targets(y)
+    if y.dtype.kind not in "iub":
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y must have two classes or more, but has one class: {classes[0]}")

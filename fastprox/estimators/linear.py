@@ -88,7 +88,14 @@ class LinearModel(BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         data = prediction_data(self, X)
-        return scores(data, self._dense_coefficients(), self.intercept_)
+        if (coefficients := self._dense_coefficients()).shape[1] != data.shape[1]:
+            raise ValueError(
+                f"X has {data.shape[1]} features, but coef_ has {coefficients.shape[1]}"
+            )
+        return scores(data, coefficients, self.intercept_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
