@@ -173,7 +173,7 @@ def test_a_whole_race(measure, shape, solver):
         return [points[-1, 1] for points in plain_race.race(X, y, lam).values()]
 
     race = ours if solver == "fastprox" else theirs
-    case = "compare: PG, APG and APG restart, five runs each to 1e-6, Lasso {} x {}".format(*shape)
+    case = "compare: three methods on a Lasso, {} x {}, five runs each to 1e-6".format(*shape)
     assert max(measure(race, case, solver, warm_up=race if len(y) > 2000 else None)) <= 1e-6
 
 
@@ -192,8 +192,6 @@ def test_the_command_line(measure, tmp_path, pytestconfig, shape, solver):
         options = {"cwd": pytestconfig.rootpath, "text": True}
         return subprocess.check_output([sys.executable, *command], **options)
 
-    case = "fastprox compare: the same race from a CSV file to figures, Lasso {} x {}".format(
-        *shape
-    )
+    case = "fastprox compare: from a CSV file to figures, {} x {}, three methods".format(*shape)
     printed = measure(run, case, solver, warm_up=run)
     assert "APG restart" in printed and "not reached" not in printed

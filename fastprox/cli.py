@@ -82,8 +82,9 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add("--gamma", type=positive, help="the kernel's scale (default: 1 / features)")
     add("--intercept", action="store_true", help="fit an unpenalised intercept")
     add = parser.add_argument_group("race").add_argument
+    known = ", ".join(METHOD_NAMES)
     add("--methods", type=_methods, default=_USUAL_METHODS, metavar="NAMES",
-        help=f"all, or from {', '.join(METHOD_NAMES)} (default: {','.join(_USUAL_METHODS)})")  # fmt: skip
+        help=f"all, or from {known} (default: {','.join(_USUAL_METHODS)})")  # fmt: skip
     add("--tol", type=_number(float, zero=True), help="the accuracy to reach (default: 1e-6)")
     add("--metric", choices=("distance", "objective", "residual"), help="what tol applies to")
     add("--seeds", type=_number(int), default=5, metavar="N", help="runs a method (default: 5)")

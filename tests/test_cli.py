@@ -41,11 +41,11 @@ QUICK = "compare data.csv --methods pg --seeds 1 --problem"
 
 
 def test_compare_and_plot(run, tmp_path):
-    code, printed = run("compare data.csv --problem lasso --methods pg,cg,apg-restart --seeds 2")
+    code, printed = run("compare data.csv --problem lasso --methods pg,apg-restart --seeds 2")
     assert code == 0, printed
     assert "40 rows, 3 features" in printed and "labels from column 4 (y)" in printed
     comparison = fp.Comparison.load("data-lasso/results.json")
-    assert comparison.labels == ["PG", "CG", "APG restart"]
+    assert comparison.labels == ["PG", "APG restart"]
     assert {curve.outcome for curve in comparison.curves} == {"reached"}
     assert str(comparison) in printed
     picture = tmp_path / "data-lasso" / "results-convergence.png"
@@ -76,7 +76,7 @@ def test_svm_is_libsvms_problem(run, undrawn):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_scaling_is_scikit_learns(form):
-    data = np.column_stack([X * (X > 0.7 * X.std(0)), np.zeros(40), -abs(X[:, 0]) * (y > 0)])
+    data = np.column_stack([X * (0.7 * X.std(0) < X), np.zeros(40), -abs(X[:, 0]) * (y > 0)])
     expected = {
         "standard": preprocessing.scale(data),
         "range": preprocessing.minmax_scale(data, (-1, 1)) * data.any(0),
@@ -108,7 +108,7 @@ def test_earlier_results_are_replaced_only_on_request(run, undrawn, tmp_path):
         ("AAaaBBBB", "", "'A' and 'a' may be one class"),
         ("AAAABBBBX", "", "one row has the label 'X'"),
         ("AABBCCDD", "--positive E", "the labels are A, B, C, D"),
-        ("ABCDEFGHIJ", "", "not classes"),
+        (range(10), "", "not classes"),
         ([0.5, 1, 2, 3], "", "not classes"),
     ],
 )

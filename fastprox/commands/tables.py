@@ -40,7 +40,8 @@ class _Column:
 
     @functools.cached_property
     def numeric(self) -> bool:
-        return 2 * np.count_nonzero(np.isfinite(self.values)) >= np.count_nonzero(~self.empty)
+        numbers = np.count_nonzero(np.isfinite(self.values))
+        return bool(2 * numbers >= np.count_nonzero(~self.empty))
 
     @property
     def distinct(self) -> int:
@@ -224,8 +225,8 @@ def _check_cells(column: _Column) -> None:
     """Refuse an empty cell, a stray word among numbers, and numbers with commas."""
     if column.empty.any():
         raise ValueError(
-            f"line {column.lines[column.empty.argmax()]}, {column}: the cell is empty. Fill it, remove "
-            f"the row, or give --drop {column.number}."
+            f"line {column.lines[column.empty.argmax()]}, {column}: the cell is empty. Fill it, "
+            f"remove the row, or give --drop {column.number}."
         )
     odd = ~np.isfinite(column.values)
     if odd.any() and (column.numeric or _DECIMAL_COMMA.fullmatch(str(column.cells[odd.argmax()]))):

@@ -77,7 +77,8 @@ def labelled(methods: Entrants) -> dict[str, Entrant]:
     else:
         entrants = {}
         many = isinstance(methods, Iterable) and not isinstance(methods, str)
-        for entrant in methods if many else [methods]:  # type: ignore[union-attr]
+        listed: Any = methods if many else [methods]
+        for entrant in listed:
             name = short_name(_checked(entrant, "each of methods"))
             labels = itertools.chain([name], (f"{name} #{n}" for n in itertools.count(2)))
             entrants[next(label for label in labels if label not in entrants)] = entrant

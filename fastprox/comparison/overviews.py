@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fastprox.comparison.curve import Curve, Outcome
-from fastprox.comparison.figures import axes_on, band_key, pyplot_figure, root_figure
+from fastprox.comparison.figures import Legend, axes_on, band_key, pyplot_figure, root_figure
 from fastprox.comparison.judge import METRICS
 from fastprox.comparison.statistics import band, spread
 from fastprox.comparison.styles import add_legend, as_text, method_styles, paper_style
@@ -37,7 +37,7 @@ def plot_profile(
         for label, own in ratios.items():
             corners = np.unique([1.0, end, *(ratio for ratio in own if ratio < end)])
             solved = np.searchsorted(np.sort(own), corners, side="right") / len(own)
-            style = styles[label] | {"markevery": len(corners) // 8 + 1}
+            style: dict[str, Any] = styles[label] | {"markevery": len(corners) // 8 + 1}
             lines += ax.plot(corners, solved, drawstyle="steps-post", **style)
         ax.set(xscale="log", xlim=(1, end), ylim=(-0.03, 1.03))
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if end < 300 else (1,)))
@@ -77,7 +77,9 @@ def plot_sensitivity(
 ) -> Figure:
     """What `Comparison.plot_sensitivity` does."""
     families = _families(comparison, setting)
-    styles, entries, keys = method_styles(list(families)), {}, {}
+    styles = method_styles(list(families))
+    entries: Legend = {}
+    keys: Legend = {}
     missing = "diverged or failed" if cost == "error" else "not reached"
     ax = ax or axes_on(pyplot_figure())
     with paper_style():
@@ -91,14 +93,14 @@ def plot_sensitivity(
                     for _, curves in members
                 ]
             ).T
-            style = styles[label] | {"markevery": 1}
+            style: dict[str, Any] = styles[label] | {"markevery": 1}
             (entries[label],) = ax.plot(values, median, **style)
             if (low < high).any():
                 ax.fill_between(values, low, high, color=style["color"], alpha=0.2, linewidth=0)
                 keys |= band_key(len(members[0][1]))
             if (lost := values[np.isinf(median)]).size:
                 top = np.full(lost.size, 1 + 0.03 * place)
-                edge = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+                edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
                 ax.plot(lost, top, "x", color=style["color"], markersize=6, **edge)
                 keys[missing] = Line2D([], [], color="grey", marker="x", linestyle="", ms=6)
         if min(value for members in families.values() for value, _ in members) > 0:

@@ -78,7 +78,8 @@ def sweep(
     if hasattr(executor, "get_executor"):  # a Dask client
         executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
     folder, chosen_seeds = Path(folder).absolute(), seed_list(seeds)
-    fixed = None if callable(methods) and not isinstance(methods, type) else labelled(methods)
+    by_problem = callable(methods) and not isinstance(methods, type)
+    fixed = None if by_problem else labelled(methods)  # type: ignore[arg-type]
     limits = dict(tol=tol, max_epochs=max_epochs, max_iterations=max_iterations, record=record)
     also = (also,) if isinstance(also, str) or callable(also) else tuple(also)
     entries = read_index(folder) if (folder / INDEX_NAME).exists() else {}

@@ -38,8 +38,8 @@ class CustomMethod(Method):
     gets `seed` if it has such a parameter. `step` is compiled. It makes one iteration, reads and
     writes that memory as attributes of `s`, and changes x in place or returns the next x.
 
-    g offers `prox(v, step)`, `prox_into(v, step, out)` and `prox_at(i, v, step)`. `oracle` says what
-    f offers:
+    g offers `prox(v, step)`, `prox_into(v, step, out)` and `prox_at(i, v, step)`. `oracle` says
+    what f offers:
 
     - "gradient": `gradient(x)`, `gradient_into(x, out)`, `value(x)`, `value_and_gradient(x)`;
     - "proximal": `descend(x)` and `descend_into(x, out)`, PG's own step, at the setting `step`;

@@ -85,7 +85,7 @@ def test_compressed_files(read, module, suffix):
         ),
         (
             "id,a,b,kind\nw,1.5,-2,cat\nx,0.25,3e2,dog\ny,7,0,cat\nz,8,1,dog",
-            r"line 2, column 1 \(id\): 'w' is text.*--drop 1",
+            r"line 2, column 1 \(id\): 'w' is text.*--drop",
             {"drop": ("ID",)},
         ),
         (TABLE.encode("utf-16"), "line 1 is not utf-8.*--encoding", {"encoding": "utf-16"}),

@@ -55,8 +55,9 @@ def test_changes_with_the_problem_and_not_with_its_caches(kind):
     problem = PROBLEMS[kind](0)
     before = fingerprint(problem)
     assert before != fingerprint(PROBLEMS[kind](1e-9))
-    methods = [fp.ProximalGradient(), fp.CoordinateGradient()]
-    fp.compare(problem, methods, seeds=1, tol=0, max_epochs=2, metric="residual")
+    for cached in ("lipschitz", "strong_convexity", "coordinate_lipschitz"):
+        getattr(problem.f, cached)
+    assert problem.residual(problem.start()) > 0
     assert before == fingerprint(problem) == fingerprint(PROBLEMS[kind](0))
 
 
