@@ -53,9 +53,8 @@ def test_iterates_follow_the_formula(name):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_it_solves_from_an_infeasible_start(name):
     problem = PROBLEMS[name]()
-    result = fp.solve(problem, ACG(), x0=np.full(problem.size, 2.0), tol=1e-10)
-    best = fp.solve(problem, fp.AcceleratedProximalGradient(restart=True), tol=1e-10)
-    assert result.objective == pytest.approx(best.objective, rel=1e-9)
+    x = fp.Run(problem, ACG(), x0=np.full(problem.size, 2.0)).advance(3000 * problem.size).x
+    np.testing.assert_allclose(problem.g.prox(x - problem.f.gradient(x), 1.0), x, atol=1e-10)
 
 
 def test_it_accelerates_where_coordinates_are_coupled():

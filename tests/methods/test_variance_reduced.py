@@ -171,10 +171,11 @@ def test_ctrl_c_leaves_the_run_usable(method):
 @pytest.mark.parametrize("sampling", ["random", "shuffle", "cyclic"])
 @pytest.mark.parametrize("kind", [fp.SAGA, fp.SVRG])
 def test_default_steps_reach_the_optimum(kind, sampling, batch_size, form):
-    problem, _, prox = linear_problem(form, "squared", "elastic net")
-    result = fp.solve(problem, kind(batch_size=batch_size, sampling=sampling))
-    x, gradient = result.x, problem.f.gradient(result.x)
-    np.testing.assert_allclose(prox(x - gradient, 1.0), x, atol=1e-3)
+    problem, gradient, prox = linear_problem(form, "squared", "elastic net")
+    method = kind(batch_size=batch_size, sampling=sampling)
+    x = fp.Run(problem, method).advance(10_000 * N).x
+    mean = np.mean([gradient(x, i) for i in range(N)], axis=0)
+    np.testing.assert_allclose(prox(x - mean, 1.0), x, atol=1e-3 if sampling == "cyclic" else 1e-12)
 
 
 def test_single_precision_has_no_noise_floor_above_rounding():
@@ -187,11 +188,10 @@ def test_single_precision_has_no_noise_floor_above_rounding():
 
 def test_a_penalty_that_is_not_separable_on_sparse_data():
     f = fp.LinearFit(sparse.csr_array(X), SCORES, losses.Squared(), intercept=True)
-    result = fp.solve(fp.Problem(f, fp.EuclideanNorm(0.2)), fp.SAGA(), tol=1e-12)
-    w = result.x[:D]
-    np.testing.assert_allclose(
-        f.gradient(result.x), np.r_[-0.2 * w / np.linalg.norm(w), 0], atol=1e-5
-    )
+    x = fp.Run(fp.Problem(f, fp.EuclideanNorm(0.2)), fp.SAGA()).advance(2000 * N).x
+    w, slopes = x[:D], 2 * (X @ x[:D] + x[D] - SCORES) / N
+    np.testing.assert_allclose(X.T @ slopes, -0.2 * w / np.linalg.norm(w), atol=1e-10)
+    assert abs(slopes.sum()) < 1e-10
 
 
 def test_adam_and_momentum_see_the_gradients_of_a_linear_model():
@@ -204,22 +204,26 @@ def test_adam_and_momentum_see_the_gradients_of_a_linear_model():
     np.testing.assert_allclose(fp.Run(problem, method, x0=x0).advance(1).x, x0 - 0.1 * mean)
 
 
-@pytest.mark.parametrize("form", ["dense", "model"])
 @pytest.mark.parametrize("method", ["saga", "saga shuffled", "svrg", "svrg in batches"])
 @pytest.mark.parametrize("budget", [0.5, 2, 7.5, 40])
-def test_epochs_count_every_gradient_and_keep_to_the_budget(budget, method, form):
-    result = fp.solve(problem_of(form), METHODS[method], tol=0, max_epochs=budget, warn=False)
+def test_solve_keeps_to_its_budget(budget, method):
+    result = fp.solve(problem_of("model"), METHODS[method], tol=0, max_epochs=budget, warn=False)
     assert budget - 1.3 <= result.epochs <= budget
-    if method == "svrg":
-        snapshots = -(-result.iterations // (2 * N))
-        gradients = result.iterations * (2 if form == "model" else 1)
-        assert result.epochs == pytest.approx(snapshots + gradients / N)
+
+
+@pytest.mark.parametrize(
+    ("form", "method", "epochs"),
+    [("dense", "saga", 6), ("model", "saga", 6), ("dense", "svrg", 8), ("model", "svrg", 13)],
+)
+def test_epochs_count_every_gradient(form, method, epochs):
+    assert fp.Run(problem_of(form), METHODS[method]).advance(5 * N).epochs == epochs
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_too_long_a_step_diverges(form):
-    problem = linear_problem(form, "squared", "l1")[0]
-    assert fp.solve(problem, fp.SAGA(5.0), warn=False).status == "diverged"
+    run = fp.Run(linear_problem(form, "squared", "l1")[0], fp.SAGA(5.0))
+    with pytest.warns(fp.ConvergenceWarning, match="diverged with step 5"):
+        run.advance(1000 * N)
 
 
 def test_refusals(monkeypatch):

@@ -19,10 +19,11 @@ F = fp.Quadratic(A.T @ A / N, 2 * A[0])
 )
 def test_it_runs_in_each_method_and_pickles(method):
     run = fp.Run(fp.Problem(F, users_l1(WEIGHTS)), method).advance(20)
-    run = pickle.loads(pickle.dumps(run)).advance(30)
-    built_in = fp.Run(fp.Problem(F, fp.L1(WEIGHTS)), method).advance(50)
-    assert 0 < np.count_nonzero(built_in.x) < N
-    np.testing.assert_allclose(run.x, built_in.x, atol=1e-13)
+    x = pickle.loads(pickle.dumps(run)).advance(20_000).x
+    np.testing.assert_array_equal(x, run.advance(20_000).x)
+    assert 0 < np.count_nonzero(x) < N
+    gradient = F.Q @ x + F.q
+    np.testing.assert_allclose(-gradient, (x - gradient).clip(-WEIGHTS, WEIGHTS), atol=1e-10)
 
 
 SCRIPT = """
