@@ -28,6 +28,8 @@ from fastprox.solve import solve
 # LIBSVM stops at a violation of tol. The dual's error goes with its square, so half of it leaves
 # room for the luck of where each solver happens to stop.
 _STRICTNESS = 2.0
+# Where the sum of C K_ii is below this, it aims lower in proportion, down to this share.
+_FULL_REACH, _LEAST_SHARE = 30.0, 1e-3
 # Pairs up to this size, and this work in their whole kernel, are first tried in one block.
 _SMALL_SIZE = 640
 _SMALL_WORK = 4e7
@@ -130,7 +132,6 @@ def train(
     the pair's number and its violation as the work goes on.
     """
     small = _SmallPairs(gram, sum(sorted(group.size for group in groups)[-2:]))
-    violation = settings.tol / _STRICTNESS
 
     def fit(number: int, first: int, second: int) -> Machine:
         own, other = groups[first], groups[second]
@@ -142,6 +143,9 @@ def train(
         if start is not None:
             alpha[: own.size], alpha[own.size :] = start[second - 1, own], start[first, other]
             _make_feasible(alpha, bounds, own.size)
+        # At a small C all decision values lie close together, and so must the violation.
+        reach = dot(bounds, gram.diagonal[members])
+        violation = settings.tol / _STRICTNESS * min(max(reach / _FULL_REACH, _LEAST_SHARE), 1.0)
         budget, spent = settings.max_iterations, 0
         if budget is None:
             budget = default_budget(members.size)

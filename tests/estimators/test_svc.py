@@ -73,7 +73,7 @@ def test_agrees_with_scikit_learn(kernel, density, n, classes):
         assert type(getattr(ours, name)) is type(getattr(theirs, name))
 
 
-@pytest.mark.parametrize("C", [0.01, 1, 300])
+@pytest.mark.parametrize("C", [1e-4, 0.01, 1, 300])
 @pytest.mark.parametrize("n", [60, 400, 1500])
 def test_at_the_same_tol_the_objective_is_no_worse_and_the_gap_is_true(n, C):
     X, y = samples(n, seed=n)
