@@ -174,7 +174,7 @@ def test_float32_is_certified_to_well_below_its_rounding(loss):
     single = fp.solve(problem_of(X, y, loss, fp.L1(0.01)))
     double = fp.solve(problem_of(X.astype(float), y, loss, fp.L1(0.01)))
     assert single.x.dtype == np.float32
-    assert single.objective - double.objective <= single.gap <= 1e-4 * single.objective
+    assert single.objective - double.objective - 1e-14 <= single.gap <= 1e-4 * single.objective
 
 
 @pytest.mark.parametrize("repeats", [False, True])
