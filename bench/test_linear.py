@@ -40,6 +40,8 @@ def sklearn(case, tol, **options):
         return peer("sklearn.linear_model").Lasso(case.strength, **shared)
     if case.loss == "hinge":
         return peer("sklearn.svm").LinearSVC(loss="hinge", C=case.C, **shared)
+    if case.sparse:  # LIBLINEAR's Newton steps, which may otherwise go on for minutes
+        shared["max_iter"] = 50
     model = peer("sklearn.linear_model").LogisticRegression
     return model(C=case.C, l1_ratio=float(case.sparse), **shared, **options)
 

@@ -148,15 +148,22 @@ class ColumnSweeps(Solver):
         return dot(sub.gradient, move) + form / 2 + penalty, scores
 
     def _extrapolate(self) -> None:
-        sub, history = self.sub, self._history
-        moves = (history[1:] - history[:-1]) / np.sqrt(self._table[1])
+        # Iterates become moves in place, since the history is as large as several copies of x.
+        sub, history, units = self.sub, self._history, np.sqrt(self._table[1])
+        for k in range(_MEMORY, 0, -1):
+            history[k] -= history[k - 1]
+            history[k] /= units
+        moves = history[1:]
         products = np.einsum("aj,bj->ab", moves, moves)
         products /= products.trace()
         try:
             mix = np.linalg.solve(products + 1e-13 * np.eye(_MEMORY), np.ones(_MEMORY))
         except np.linalg.LinAlgError:
             return
-        trial = self.values + np.einsum("a,aj->j", mix / mix.sum(), history[1:] - self.values)
+        # A mean of the iterates is the last, less each move times the weight of those before it.
+        trial = np.einsum("a,aj->j", (mix - mix.cumsum()) / mix.sum(), moves)
+        trial *= units
+        trial += self.values
         sub.penalty.kernel.clip(sub.coordinates, trial)
         value, scores = self._model(trial)
         if not value < self._model(self.values)[0]:

@@ -217,7 +217,7 @@ class Penalty:
     def lively(self, x: Array, gradient: Array) -> Array:
         """The coordinates that can add to the gap or join a working set."""
         listed = np.empty(self.size + 1, np.int64)
-        return listed[: self.kernel.list_lively(x, gradient, listed)]
+        return listed[: self.kernel.list_lively(x, gradient, listed)].copy()
 
     def _coordinates(self, chosen: Array) -> Array:
         slots = np.flatnonzero(chosen)
