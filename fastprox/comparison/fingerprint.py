@@ -55,8 +55,8 @@ def _code_version(module: str | None) -> str | None:
 
 def _is_cache(owner: object, name: str, value: Any) -> bool:
     """Whether this attribute is only something that `owner` computed from its others."""
-    member = inspect.getattr_static(type(owner), name.removesuffix("_and_cost").lstrip("_"), None)
-    if isinstance(member, constant):
+    constant_name = name.removesuffix("_and_cost").removeprefix("_")
+    if isinstance(inspect.getattr_static(type(owner), constant_name, None), constant):
         return True
     if isinstance(inspect.getattr_static(type(owner), name, None), functools.cached_property):
         return True
@@ -148,7 +148,9 @@ class _Walk:
             return [type(value), *(getattr(value, n) for n in (*value._mutable, *value._constant))]
         ours = any(in_library(cls.__module__) for cls in type(value).__mro__)
         if ours and hasattr(value, "__dict__") and not isinstance(value, tuple):
-            state = [(k, v) for k, v in vars(value).items() if not _is_cache(value, k, v)]
+            # What an object leaves out of its pickles is scratch.
+            kept = kept if isinstance(kept := value.__getstate__(), dict) else vars(value)
+            state = [(k, v) for k, v in kept.items() if not _is_cache(value, k, v)]
             return [type(value), sorted(state, key=lambda item: item[0])]
         try:
             reduced = value.__reduce_ex__(4)
