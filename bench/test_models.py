@@ -62,7 +62,7 @@ CASES = [
     ),
     *cases(
         "GD, the study's network, 2000 samples",
-        (*NETWORK, fp.ProximalGradient(0.02), 40),
+        (*NETWORK, fp.ProximalGradient(0.002), 100),
         1.5,
         QUICK,
         ("PyTorch",),
@@ -102,6 +102,8 @@ for width in (8, 32, 64, 128):
 @pytest.mark.parametrize(("title", "settings", "target", "solver"), CASES)
 def test_training(measure, title, settings, target, solver):
     data, widths, activation, method, steps = settings
+    if solver == "PyTorch" and method is SG:
+        steps //= 2  # it takes a second even so
     case = Case(widths, activation, *data(), method, steps)
     train, flatten = TRAINERS[solver](case)
     own = {"target": target} if solver == "fastprox" else {}
@@ -111,7 +113,8 @@ def test_training(measure, title, settings, target, solver):
         assert f.value(x) < 0.15 * f.value(case.model.start)
     else:
         reference = fp.Run(case.problem, method).advance(steps).x
-        assert f.value(x) == pytest.approx(f.value(reference), rel=0.05)
+        moved = np.linalg.norm(reference - case.model.start)
+        assert np.linalg.norm(x - reference) < 0.02 * moved
 
 
 FIRST_USE = f"""
