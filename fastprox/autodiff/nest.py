@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from fastprox.autodiff.layout import SHORTEST_VECTOR, Access, rounded_up
 from fastprox.autodiff.program import Expr, Statement
 from fastprox.autodiff.rules import IDENTITIES, RULES, cost
-from fastprox.native.emitter import WORD, Emitter, Values, advanced, loop
+from fastprox.native.emitter import WORD, Emitter, Values, advanced, each_bit, loop
 from fastprox.native.simd import VECTOR_BYTES
 
 _BODY_INSTRUCTIONS = 4 * VECTOR_BYTES
 _LONG_EXPRESSION = 20
+_SKIPPED_ROW_VECTORS = 8  # shorter rows cost less to compute than to skip
 _SUM_REGISTERS = 24 if VECTOR_BYTES == 64 else 12  # three quarters of all
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 
@@ -104,6 +105,24 @@ def _blocks(nest: Nest, lanes: int, reduced: tuple[int, ...]) -> list[int]:
     return blocks
 
 
+def _row_factor(nest: Nest, lanes: int) -> Access | None:
+    """In a vector times a matrix, or an outer product that is added, the factor of each long row.
+
+    Such rows are skipped where it is zero, as it often is after a ReLU and in data.
+    """
+    statement, vector = nest.statements[0], nest.axis
+    if len(nest.statements) > 1 or len(statement.extents) != 2 or vector is None:
+        return None
+    adds_rows = statement.reduced_axes() == (1 - vector,) or not (
+        statement.fresh or statement.reduced_axes()
+    )
+    product = isinstance(statement.value, Expr) and statement.value.op == "multiply"
+    if not (adds_rows and product) or statement.extents[vector] <= (_SKIPPED_ROW_VECTORS - 1) * lanes:
+        return None
+    factors = (a for a in statement.value.arguments if isinstance(a, Access))
+    return next((a for a in factors if a.strides == (vector, 1 - vector)), None)
+
+
 class _Span(NamedTuple):
     """The part of a loop that a body handles: a running index or None, plus each fixed offset."""
 
@@ -125,6 +144,9 @@ class _NestWriter:
         self.inner = self.reducing[0].reduced_axes() if self.reducing else ()
         self.outer = [a for a in range(len(self.extents)) if a not in self.inner]
         self.blocks = _blocks(nest, e.lanes, self.inner)
+        self.row_factor = _row_factor(nest, e.lanes)
+        if self.row_factor:
+            self.blocks[self.row_factor.strides.index(1)] = 1
         self.written = {s.out.buffer for s in nest.statements}
 
     def write(self) -> None:
@@ -149,6 +171,8 @@ class _NestWriter:
         def mirrored(index: Any, sums: Values) -> Values:
             return block(self.builder.sub(WORD(done - length), index), sums)
 
+        if self.row_factor and axis != self.axis:
+            return self._nonzero_rows(self.row_factor, extent, block, sums)
         if extent >= 2 * length:
             done = extent // length * length
             backwards = self.nest.backwards and axis != self.axis
@@ -156,6 +180,21 @@ class _NestWriter:
         for start in range(done, extent, length):
             sums = block(None, sums, range(start, min(start + length, extent), step))
         return sums
+
+    def _nonzero_rows(
+        self, factor: Access, extent: int, row: Callable[[Any, Values], Values], sums: Values
+    ) -> Values:
+        """Run `row` for each index at which a contiguous factor is not zero."""
+        builder, start = self.builder, self.pointers[factor.buffer]
+
+        def word(first: Any, sums: Values, count: int = WORD.width) -> Values:
+            entries = advanced(builder, advanced(builder, start, factor.offset), first)
+            mask = self.e.nonzero_bits(entries, count)
+            return each_bit(builder, mask, lambda i, s: row(builder.add(first, i), s), sums)
+
+        if full := extent // WORD.width * WORD.width:
+            sums = loop(builder, full, WORD.width, word, sums)
+        return word(WORD(full), sums, extent - full) if full < extent else sums
 
     @staticmethod
     def _points(spans: Spans, axes: list[int]) -> list[Point]:

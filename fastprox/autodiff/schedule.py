@@ -143,7 +143,7 @@ def _in_panels(statement: Statement, tile: int) -> list[Statement]:
     (axis,) = reduced
     if not any(map(_is_large, statement.reads())) or (not tile and _vector_axis(statement) == axis):
         return [statement]
-    length = max(_TILE_PANEL if tile else _PANEL, math.ceil(extents[axis] / _MOST_PANELS))
+    length = rounded_up(math.ceil(extents[axis] / _MOST_PANELS), _TILE_PANEL if tile else _PANEL)
 
     def panel(start: int) -> Statement:
         part = statement.mapped(lambda a: a._replace(offset=a.offset + start * a.strides[axis]))

@@ -81,6 +81,15 @@ class Emitter:
         mask = ir.VectorType(ir.IntType(1), self.lanes)([i < count for i in range(self.lanes)])
         return self.select(mask, chosen, other)
 
+    def nonzero_bits(self, pointer: Any, count: int) -> Any:
+        """A word whose bit i says whether entry i, of up to 64 at a pointer, is not zero."""
+        builder, word = self.builder, WORD(0)
+        for start in range(0, count, self.lanes):
+            mask = self.compare(self.load(advanced(builder, pointer, start)), "!=", 0.0)
+            bits = builder.zext(builder.bitcast(mask, ir.IntType(self.lanes)), WORD)
+            word = builder.or_(word, builder.shl(bits, WORD(start)))
+        return builder.and_(word, WORD(2**count - 1))
+
     def bits(self, a: Any) -> Any:
         return self.builder.bitcast(self.value(a), self.integers)
 
@@ -236,6 +245,26 @@ def loop(
     builder.cbranch(more, top, after).set_metadata("llvm.loop", _left_alone(builder.module))
     builder.position_at_end(after)
     return results
+
+
+def each_bit(builder: Any, mask: Any, body: Callable[[Any, Values], Values], carried: Values) -> Values:
+    """Emit `carried = body(i, carried)` for each bit i that is set in a word, lowest first."""
+    before = builder.block
+    test, turn, after = map(builder.append_basic_block, ("test", "turn", "after"))
+    builder.branch(test)
+    builder.position_at_end(test)
+    left, current = builder.phi(WORD), {key: builder.phi(v.type) for key, v in carried.items()}
+    builder.cbranch(builder.icmp_unsigned("!=", left, WORD(0)), turn, after)
+    builder.position_at_end(turn)
+    results = body(builder.cttz(left, cgutils.true_bit), dict(current))
+    left.add_incoming(mask, before)
+    left.add_incoming(builder.and_(left, builder.sub(left, WORD(1))), builder.block)
+    for key, phi in current.items():
+        phi.add_incoming(carried[key], before)
+        phi.add_incoming(results[key], builder.block)
+    builder.branch(test).set_metadata("llvm.loop", _left_alone(builder.module))
+    builder.position_at_end(after)
+    return current
 
 
 def _left_alone(module: Any) -> Any:

@@ -199,7 +199,9 @@ def test_matrices_too_large_for_the_cache(transposed):
 
     shapes = {"W": (137, 150), "U": (150, 70)}
     params = normal(0, **{k: shape[::-1] if transposed else shape for k, shape in shapes.items()})
-    verify(function, {k: v / 10 for k, v in params.items()}, normal(1, X=(2, 137))["X"], most=30)
+    X = np.maximum(normal(1, X=(2, 137))["X"], 0)  # rows are skipped where it is zero
+    X[:, 32:64] = 0
+    verify(function, {k: v / 10 for k, v in params.items()}, X, most=30)
 
 
 def slopes(function, p, x):
