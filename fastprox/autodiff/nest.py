@@ -15,8 +15,7 @@ from fastprox.native.emitter import WORD, Emitter, Values, advanced, each_bit, l
 from fastprox.native.simd import VECTOR_BYTES
 
 _BODY_INSTRUCTIONS = 4 * VECTOR_BYTES
-_LONG_EXPRESSION = 20
-_SKIPPED_ROW_VECTORS = 8  # shorter rows cost less to compute than to skip
+_LONG_EXPRESSION, _SHORT_LOOP = 20, 240
 _SUM_REGISTERS = 24 if VECTOR_BYTES == 64 else 12  # three quarters of all
 _CHAINS = 8  # independent sums that keep two multiply-add units busy
 
@@ -31,6 +30,8 @@ class Nest(NamedTuple):
     lasting: tuple[bool, ...]
     #: Whether blocks of rows run last to first.
     backwards: bool
+    #: A vector whose zeros mark rows to skip.
+    row_factor: Access | None
 
     def emit(self, e: Emitter, pointers: list[Any], table: Any) -> None:
         _NestWriter(self, e, pointers, table).write()
@@ -80,14 +81,15 @@ def _blocks(nest: Nest, lanes: int, reduced: tuple[int, ...]) -> list[int]:
     work = sum(cost(s.value) + 1 for s in nest.statements)
     room = max(1, _BODY_INSTRUCTIONS // work)
     if max(cost(s.value) for s in nest.statements) >= _LONG_EXPRESSION:
-        room = min(room, 2)  # the processor overlaps the turns of such a loop by itself
+        # The processor overlaps the turns of such a loop by itself. A short one is spelled out.
+        room = units[0] if len(units) == 1 and units[0] * work <= _SHORT_LOOP else min(room, 2)
     reducing = [s for s in nest.statements if s.reduced_axes()]
     blocks = [1] * len(extents)
     kept = [a for a in range(len(extents)) if a not in reduced and a != vector]
     if reducing and vector in reduced:
         # A vector's worth of results are summed across lanes together.
         rows = [a for a in kept if reducing[0].out.strides[a] == 1] or kept
-        if rows and 2 * room >= lanes:
+        if rows and 2 * room >= lanes and not nest.row_factor:
             blocks[rows[-1]] = min(units[rows[-1]], lanes)
     elif reducing:
         sums = min(room, max(1, _SUM_REGISTERS // len(reducing)))
@@ -103,24 +105,6 @@ def _blocks(nest: Nest, lanes: int, reduced: tuple[int, ...]) -> list[int]:
         goal = min(room, 4 * lanes if vector in reduced else 2 * _SUM_REGISTERS if reducing else 8)
         blocks[axis] = _even(units[axis], goal // math.prod(blocks))
     return blocks
-
-
-def _row_factor(nest: Nest, lanes: int) -> Access | None:
-    """In a vector times a matrix, or an outer product that is added, the factor of each long row.
-
-    Such rows are skipped where it is zero, as it often is after a ReLU and in data.
-    """
-    statement, vector = nest.statements[0], nest.axis
-    if len(nest.statements) > 1 or len(statement.extents) != 2 or vector is None:
-        return None
-    adds_rows = statement.reduced_axes() == (1 - vector,) or not (
-        statement.fresh or statement.reduced_axes()
-    )
-    product = isinstance(statement.value, Expr) and statement.value.op == "multiply"
-    if not (adds_rows and product) or statement.extents[vector] <= (_SKIPPED_ROW_VECTORS - 1) * lanes:
-        return None
-    factors = (a for a in statement.value.arguments if isinstance(a, Access))
-    return next((a for a in factors if a.strides == (vector, 1 - vector)), None)
 
 
 class _Span(NamedTuple):
@@ -144,7 +128,7 @@ class _NestWriter:
         self.inner = self.reducing[0].reduced_axes() if self.reducing else ()
         self.outer = [a for a in range(len(self.extents)) if a not in self.inner]
         self.blocks = _blocks(nest, e.lanes, self.inner)
-        self.row_factor = _row_factor(nest, e.lanes)
+        self.row_factor = nest.row_factor
         if self.row_factor:
             self.blocks[self.row_factor.strides.index(1)] = 1
         self.written = {s.out.buffer for s in nest.statements}
@@ -206,6 +190,8 @@ class _NestWriter:
         # Several partial sums for each result hide the latency of adding.
         terms = math.prod(self.blocks[axis] for axis in self.inner)
         chains = min(_CHAINS // (len(points) * len(self.reducing) or 1), math.ceil(terms / 2)) or 1
+        if self.row_factor:  # the next row overlaps with this one
+            chains = min(chains, 2)
         sums = {
             (number, tuple(point.values()), chain): self.e.value(IDENTITIES[statement.combine])
             for number, statement in enumerate(self.reducing)

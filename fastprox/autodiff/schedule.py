@@ -10,6 +10,7 @@ from fastprox.autodiff.layout import SHORTEST_VECTOR, Access, Layout, rounded_up
 from fastprox.autodiff.nest import Nest, Transposition
 from fastprox.autodiff.program import Buffer, Expr, Statement
 from fastprox.autodiff.rules import cost
+from fastprox.autodiff.zeros import Zeros
 
 _MOST_FUSED = 64  # statements; LLVM's time grows faster than a function's length
 _MOST_SCALAR_WORK = 6  # below this, summing a vector's lanes takes longer than it saves
@@ -234,14 +235,14 @@ def schedule(
     last_use = {place.buffer: i for i, step in enumerate(steps) for place in _places(step)}
     memory = _Memory(layout, tile, starts)
     ports = {b.role: memory.home(b) for b in last_use if b.role in ("x", "y", "seed", "output")}
-    calls = []
+    calls, zeros = [], None if tile else Zeros(statements, layout.lanes)
     for i, step in enumerate(steps):
         firsts: dict[Buffer, Access] = {}
         for place in _places(step):
             firsts.setdefault(place.buffer, place)
         # What no later loop reads stays in registers.
         lasting = {b for b in firsts if last_use[b] > i or b.role in (*_OUTSIDE, "output")}
-        loop = _nest(step, firsts, lasting) if isinstance(step, _Group) else step[0]
+        loop = _nest(step, firsts, lasting, zeros) if isinstance(step, _Group) else step[0]
         pointers: list[tuple[str, int] | None] = []
         for buffer, first in firsts.items():
             if buffer in lasting or buffer in memory.homes:
@@ -257,7 +258,9 @@ def schedule(
     return Schedule(tuple(calls), tuple(ports.items()), stacked, memory.scratch_length)
 
 
-def _nest(group: _Group, firsts: dict[Buffer, Access], lasting: set[Buffer]) -> Nest:
+def _nest(
+    group: _Group, firsts: dict[Buffer, Access], lasting: set[Buffer], zeros: Zeros | None
+) -> Nest:
     """A group on numbered pointers to each buffer's first place, so that like layers are equal."""
     slots = {buffer: slot for slot, buffer in enumerate(firsts)}
 
@@ -267,4 +270,6 @@ def _nest(group: _Group, firsts: dict[Buffer, Access], lasting: set[Buffer]) -> 
     statements = tuple(statement.mapped(relative) for statement in group.statements)
     # The rows of a large matrix that the forward pass read last are still in the cache.
     backwards = len(group.extents) == 2 and any(_is_large(s.out) for s in group.statements)
-    return Nest(statements, group.axis, tuple(b in lasting for b in firsts), backwards)
+    factor = zeros.row_factor(group.statements, group.axis) if zeros else None
+    kept = tuple(buffer in lasting for buffer in firsts)
+    return Nest(statements, group.axis, kept, backwards, relative(factor) if factor else None)

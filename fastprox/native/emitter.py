@@ -247,7 +247,9 @@ def loop(
     return results
 
 
-def each_bit(builder: Any, mask: Any, body: Callable[[Any, Values], Values], carried: Values) -> Values:
+def each_bit(
+    builder: Any, mask: Any, body: Callable[[Any, Values], Values], carried: Values
+) -> Values:
     """Emit `carried = body(i, carried)` for each bit i that is set in a word, lowest first."""
     before = builder.block
     test, turn, after = map(builder.append_basic_block, ("test", "turn", "after"))

@@ -50,6 +50,8 @@ def verify(function, params, X, *, predicts=False, most=150):
 
     # One sample at a time takes other code, which must agree in every coordinate.
     first = fp.ModelFit(model, X[:1].repeat(len(X), axis=0), y[:1].repeat(len(X), axis=0))
-    run = fp.Run(fp.Problem(first), fp.StochasticGradient(1e-3)).advance(1)
+    run = fp.Run(fp.Problem(first), fp.StochasticGradient(1e-3))
+    run.state.samples.runner.scratch[:] = np.nan  # nothing may depend on what it held
+    run.advance(1)
     assert_allclose((x - run.x) / 1e-3, first.gradient(x), rtol=1e-9, atol=1e-3 * slack)
     assert np.count_nonzero(run.state.x) == np.count_nonzero(run.x), "padding must stay zero"

@@ -204,6 +204,16 @@ def test_matrices_too_large_for_the_cache(transposed):
     verify(function, {k: v / 10 for k, v in params.items()}, X, most=30)
 
 
+def test_rows_that_a_relu_has_switched_off_are_skipped_without_effect():
+    def function(p, x):
+        h = fp.models.relu(x @ p["W"])
+        g = np.maximum(h @ p["U"], 0)
+        return fp.models.relu(g @ p["V"] + h[1:] @ p["V"][:36]) @ np.cos(np.arange(33)) + h @ h
+
+    params = normal(0, W=(3, 37), U=(37, 70), V=(70, 33))
+    verify(function, {k: v / 5 for k, v in params.items()}, normal(1, X=(2, 3))["X"], most=30)
+
+
 def slopes(function, p, x):
     """The gradient of the sum of a function's outputs, by tiles and for one sample."""
     f = fp.ModelFit(fp.Model(function, np.array(p, float)), [x], [0.0], lambda value, y: value)
