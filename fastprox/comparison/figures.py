@@ -169,6 +169,7 @@ def _draw(
     else:
         ax.set_xlim(left=0)
         ax.locator_params(axis="x", nbins=5)
+        ax.ticklabel_format(axis="x", scilimits=(-3, 6))  # long numbers would run together
     ax.set_xlabel(COST_NAMES.get(x, x))
     as_text(ax.set_ylabel("metric"), METRICS.get(y, y))
     return entries | keys
