@@ -162,24 +162,24 @@ class SVC(ClassifierMixin, BaseEstimator):
 
         For more, a column for each class, or for each pair if `decision_function_shape` is "ovo".
         """
-        values = self._pair_values(X)
+        batches = self._pair_values(X)
         if len(self.classes_) == 2:
-            return -values[0]
-        if self.decision_function_shape == "ovo":
-            return np.ascontiguousarray(values.T)
-        return np.ascontiguousarray(self._ensemble.scores(values).T)
+            return np.concatenate([-values[0] for values in batches])
+        if self.decision_function_shape == "ovr":
+            batches = map(self._ensemble.scores, batches)
+        return np.ascontiguousarray(np.concatenate([values.T for values in batches]))
 
     def predict(self, X: Any) -> Array:
         """The class that wins most pairs. A tie goes to the first, unless `break_ties`."""
-        values = self._pair_values(X)
+        batches = self._pair_values(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if len(self.classes_) == 2:
-            return self.classes_.take(values[0] <= 0)
+            return self.classes_.take(np.concatenate([values[0] <= 0 for values in batches]))
         tally = self._ensemble.scores if self.break_ties else self._ensemble.votes
-        return self.classes_.take(tally(values).argmax(axis=0))
+        return self.classes_.take(np.concatenate([tally(v).argmax(axis=0) for v in batches]))
 
-    def _pair_values(self, X: Any) -> Array:
+    def _pair_values(self, X: Any) -> Iterator[Array]:
         data = DataMatrix.checked(base.prediction_data(self, X), dtype=np.float64)
         return self._ensemble.pair_values(data)
 

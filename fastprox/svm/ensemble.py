@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from fastprox.native import Array
 from fastprox.smooth.kernels import KernelFunction
 from fastprox.svm.expansion import Expansion
 from fastprox.svm.one_against_one import Machine, class_pairs
+
+_VALUES_PER_BATCH = 2**21
 
 
 class Ensemble:
@@ -59,8 +62,17 @@ class Ensemble:
         entries = self.coefficients.T.ravel(), (pairs[owners].ravel(), vectors)
         return csr_array(entries, shape=(self._firsts.size, owners.size)) @ self.vectors
 
-    def pair_values(self, data: DataMatrix) -> Array:
-        """A row of decision values for each pair, positive for its first class."""
+    def pair_values(self, data: DataMatrix) -> Iterator[Array]:
+        """For each batch of samples, a row of values for each pair, positive for its first class.
+
+        Without batches, memory would grow with the samples times the square of the classes.
+        """
+        n, step = data.shape[0], max(_VALUES_PER_BATCH // self.counts.size**2, 64)
+        for first in range(0, n, step):
+            end = min(first + step, n)
+            yield self._batch(data if n <= step else data.take_rows(np.arange(first, end)))
+
+    def _batch(self, data: DataMatrix) -> Array:
         if self._expansion is not None:
             sums = self._expansion(data)
         elif data.sparse:

@@ -188,6 +188,13 @@ def test_every_form_of_x_gives_the_same_model():
         assert_array_equal(model.decision_function(X[list(rows)]), expected[list(rows)])
 
 
+def test_many_classes_are_predicted_in_batches():
+    X = samples(3000, 3)[0]
+    ours, theirs = both(X[:120], np.arange(120) % 40)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
 def test_features_unseen_in_training_still_count_in_distances():
     X, y = samples(80, 5000, density=0.001)
     ours, theirs = both(X[:40], y[:40], gamma=0.1)
