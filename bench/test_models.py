@@ -103,7 +103,7 @@ for width in (8, 32, 64, 128):
 def test_training(measure, title, settings, target, solver):
     data, widths, activation, method, steps = settings
     if solver == "PyTorch" and method is SG:
-        steps //= 2  # it takes a second even so
+        steps //= 2  # its steps take a thousand times as long
     case = Case(widths, activation, *data(), method, steps)
     train, flatten = TRAINERS[solver](case)
     own = {"target": target} if solver == "fastprox" else {}
