@@ -180,6 +180,8 @@ class SVC(ClassifierMixin, BaseEstimator):
         return self.classes_.take(np.concatenate([tally(v).argmax(axis=0) for v in batches]))
 
     def _pair_values(self, X: Any) -> Iterator[Array]:
+        if self.kernel == "precomputed" and type(X) is np.ndarray and X.dtype.kind == "f":
+            checks.real_array(X, "X")  # scikit-learn names a NaN before a wrong width
         data = DataMatrix.checked(base.prediction_data(self, X), dtype=np.float64)
         return self._ensemble.pair_values(data)
 
