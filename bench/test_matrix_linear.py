@@ -102,7 +102,7 @@ def test_predict(measure, model, kind, size, dtype, side):
     if sparse:
         case = dataclasses.replace(case, strength=alpha_max(X, y, True) / 5)
     solver = "fastprox" if side == "fastprox" else peer_of(model, kind)
-    fitted = SOLVERS[solver](case, 1e-2).fit(X, case.y)
+    fitted = SOLVERS[solver](case, 1e-6).fit(X, case.y)
     predict = functools.partial(fitted.predict, X)
     name, label = (
         f"{model} predict: {kind}, {size}, {dtype}",

@@ -39,7 +39,7 @@ def elastic_net(weights: Any, l1_ratio: float, positive: bool = False) -> Proxim
 def scores(data: DataMatrix, coefficients: Array, intercepts: Any) -> Array:
     """X W' + b, with a column for each row of W."""
     dtype = np.result_type(data.dtype, coefficients.dtype)
-    if not data.sparse and (len(coefficients) > 1 or dtype != np.float64):
+    if not data.sparse:
         return data.unwrapped() @ coefficients.T + np.asarray(intercepts, dtype)
     design = Design(data, intercept=True, outputs=len(coefficients))
     x = np.append(coefficients, np.broadcast_to(intercepts, design.outputs)).astype(np.float64)

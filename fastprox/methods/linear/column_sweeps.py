@@ -137,6 +137,8 @@ class ColumnSweeps(Solver):
             self._goal = sub.reduction**2 * length if self._goal < 0 else self._goal
             self._sweeps, work = self._sweeps + 1, work + 2 * sub.design.work
             self.done = not length > self._goal or self._sweeps >= _MOST_SWEEPS
+        if self.done:  # the line search needs the memory
+            del self._history, self._table, self._changes
         return work
 
     def _model(self, values: Array) -> tuple[float, Array]:

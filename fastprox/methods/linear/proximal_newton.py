@@ -216,6 +216,7 @@ class NewtonSearch(Search):
             self._floor = min(max(self._floor, 1e-4) / max(length, 1e-3) ** 0.5, 1.0)
         elif length >= 1:
             self._floor = max(self._floor / 4 * (self._floor > 1e-6), self._least_floor)
+        del point, x  # the new gradient needs the memory
         self._move_to(found, value)
         stuck = before - value <= 64 * _EPS * abs(before) and not self.error < error / 2
         if self._refines and isinstance(solver, Direct):
@@ -227,11 +228,13 @@ class NewtonSearch(Search):
         """A length t, the point there, and its objective."""
         model, before = self._model, self._objective_value
         trial = model.at(x)
-        value, move = self._value(trial), x - point.x
-        slope = dot(point.gradient, move) + (value - trial.value) - (before - point.value)
-        if not math.isfinite(slope):
+        value, slope = self._value(trial), 0.0  # an exact model needs no search
+        if not model.loss.quadratic:
+            move = x - point.x
+            slope = dot(point.gradient, move) + (value - trial.value) - (before - point.value)
+        if not math.isfinite(slope) or (model.loss.quadratic and not math.isfinite(value)):
             return 0.0, point, before
-        if model.loss.quadratic or slope > -_NOISE * abs(before):
+        if slope >= -_NOISE * abs(before):
             sound = value <= before * (1 + math.copysign(_NOISE**0.5, before))
             return (1.0, trial, value) if sound else (1.0, point, before)
         length, scores = 1.0, trial.scores - point.scores

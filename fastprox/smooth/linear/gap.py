@@ -184,6 +184,7 @@ class Objective:
         """The gap, with a cheap guess for the unpenalised coordinates."""
         last = self._last
         if last[0] is not point:
+            last = self._last = (None,)  # frees its memory first
             gap, scale, lively = self._bound(point, point.slopes, point.gradient)
             if self.penalty.unpenalised.size:
                 lipschitz = np.maximum(self._unpenalised_lipschitz(), 1e-300)
