@@ -22,11 +22,10 @@ def copy(source: Array, out: Array) -> None:
 
 
 @jit
-def _prox_step(g: Any, y: Array, gradient: Array, step: float, forward: Array, out: Array) -> None:
+def _descend(y: Array, gradient: Array, step: float, out: Array) -> None:
     own_step = like(y, step)
     for i in range(y.size):
-        forward[i] = y[i] - own_step * gradient[i]
-    g.prox(forward, step, out)
+        out[i] = y[i] - own_step * gradient[i]
 
 
 class FixedStep(Struct):
@@ -44,7 +43,8 @@ class FixedStep(Struct):
         """Write the step from y to `out`, which may be y."""
         self.f.gradient(y, self.gradient)
         self.gradients += 1
-        _prox_step(self.g, y, self.gradient, self.step, self.forward, out)
+        _descend(y, self.gradient, self.step, self.forward)
+        self.g.prox(self.forward, self.step, out)
 
 
 @jit
@@ -90,7 +90,8 @@ class Backtracking(FixedStep):
             copy(self.trial_gradient, self.gradient)
         for _ in range(_MOST_HALVINGS):
             step = self.step
-            _prox_step(self.g, y, self.gradient, step, self.forward, self.trial)
+            _descend(y, self.gradient, step, self.forward)
+            self.g.prox(self.forward, step, self.trial)
             self.trial_value = self.f.evaluate(self.trial, self.trial_gradient)
             self.gradients += 1
             square, slope, rise = _moves(y, self.gradient, self.trial, self.trial_gradient)
