@@ -39,6 +39,8 @@ _SUFFICIENT_DECREASE = 1e-4
 # A decrease below this fraction of the objective cannot be told from rounding.
 _NOISE = 1e-11
 _MOST_TRIALS = 60
+# A working set's columns with more entries are freed for the line search, which needs the memory.
+_LARGEST_KEPT_COPY = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,9 @@ class NewtonSearch(Search):
         assert point is not None
         before, error = self._objective_value, self.error
         self.work += 2 * self._model.design.work + CALL_WORK
+        if self._selects and not self._stored and self._part.data.entries > _LARGEST_KEPT_COPY:
+            solver.sub.design = self._part = self._model.design
+            self._features = np.arange(0)
         x = point.x.copy()
         x[solver.sub.coordinates] = solver.values
         length, found, value = self._line_search(point, self._rounded(x))
