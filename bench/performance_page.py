@@ -55,10 +55,10 @@ _METHOD = """\
 beside it in [timings.json](timings.json). Public data sets come from the folder given as
 `make bench-full ARGS="--data-dir DIR"`.
 
-Each ratio is the fastest peer's time over ours, from the same run, on the same cores and through the
-public API, so below 1 is a loss. Times are medians, warm, without compiling on either side unless the
-case says so. Each benchmark asserts the accuracy that it reached. Timings on a shared virtual machine
-move by 10% or more between runs.
+Each ratio is the fastest peer's time over ours, from the same run, on the same cores and through
+the public API, so below 1 is a loss. Times are medians, warm, without compiling on either side
+unless the case says so. Each benchmark asserts the accuracy that it reached. Timings on a shared
+virtual machine move by 10% or more between runs.
 
 Measured on {date}: {processor} with {vectors}, {cores} cores, {system}; {versions}.
 """

@@ -13,7 +13,7 @@ from bench.peers import peer
 
 
 class Twin(NamedTuple):
-    """A problem with an L1 penalty, in one array library. Linear problems have `line` and `slope`."""
+    """A problem with an L1 penalty, in one array library."""
 
     xp: Any
     start: Any

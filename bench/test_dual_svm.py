@@ -13,7 +13,6 @@ import fastprox as fp
 from bench import quadratic_peers as peers
 from fastprox.study.problems import svm_problem
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:minimize_proximal_gradient did not reach")
 
 
@@ -120,7 +119,8 @@ FIRST_SOLVE = """
 import sys
 import numpy as np, fastprox as fp
 Q = np.load(sys.argv[1])
-print(fp.solve(fp.Problem(fp.Quadratic(Q), fp.Conjugate(fp.Hinge(1 / len(Q)))), tol=1e-10).objective)
+problem = fp.Problem(fp.Quadratic(Q), fp.Conjugate(fp.Hinge(1 / len(Q))))
+print(fp.solve(problem, tol=1e-10).objective)
 """
 
 

@@ -1,4 +1,4 @@
-"""Every named method on every kind of f, size and precision, beside plain loops and other libraries.
+"""Every named method on every kind of f, size and precision, beside loops and libraries.
 
 Times are for one iteration, through `Run.advance`. Peers get their indices drawn for them. Each
 run of this module draws new data; FASTPROX_BENCH_SEED fixes them.
@@ -9,6 +9,7 @@ import os
 import time
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -64,7 +65,7 @@ def peak_megabytes(work):
 
 
 def scikit_learn(name, generated, step):
-    """Seconds for an iteration of its compiled SG or SAGA, with the fixed cost of `fit` left out."""
+    """Seconds for an iteration of its compiled SG or SAGA, without the fixed cost of `fit`."""
     models, (_, X, y, weight, _) = peer("sklearn.linear_model"), generated
     if name == "SG":
         model = models.SGDClassifier(
@@ -101,7 +102,7 @@ def test_an_iteration(benchmark, record, cell, name):
 
     run = start().advance(1)
     count = 4 * epoch if epoch < 5000 else epoch
-    while (seconds := median_seconds(lambda: run.advance(count), 1)) < _ROUND_SECONDS / 2:
+    while (seconds := median_seconds(partial(run.advance, count), 1)) < _ROUND_SECONDS / 2:
         count = int(count * min(8, _ROUND_SECONDS / seconds))
     benchmark.group = case = f"{name}, an iteration: {cell}"
     benchmark.pedantic(
@@ -196,7 +197,7 @@ def restarted_apg(cell, generated):
 
 @pytest.mark.parametrize("cell", cells(["dense Quadratic", "sparse Quadratic"]), ids=str)
 def test_solve(benchmark, record, cell):
-    """To a relative objective gap of 1e-8, or 1e-4 in float32. A peer that gives up is timed so far."""
+    """To an objective gap of 1e-8, or 1e-4 in float32. A peer that gives up is timed so far."""
     generated = generate(cell, SEED)
     problem, gap = generated.problem, {"float64": 1e-8, "float32": 1e-4}[cell.dtype]
     best = fp.solve(problem, tol=1e-12, warn=False).objective
@@ -211,6 +212,6 @@ def test_solve(benchmark, record, cell):
     for name, prepare in peers.items():
         run = prepare(cell, generated)
         record(
-            case, name, seconds=median_seconds(lambda: run(stop), 3 if cell.size == "tiny" else 1)
-        )  # noqa: B023
+            case, name, seconds=median_seconds(partial(run, stop), 3 if cell.size == "tiny" else 1)
+        )
     time.sleep(0.1)

@@ -27,7 +27,7 @@ def finished(out):
     """The parts that passed. A whole study also gets its report."""
     names = []
     yield names
-    if parts.REQUIRED <= set(names):
+    if set(names) >= parts.REQUIRED:
         parts.save_index(names, out)
         report.publish(out)
     else:

@@ -28,7 +28,7 @@ LAYOUTS = {
 
 @dataclass(frozen=True)
 class Case:
-    """f, plus l1 |w|_1 + l2 |w|^2 / 2 or a box. With no `loss`, `matrix` is Q and `targets` is q."""
+    """f, plus l1 |w|_1 + l2 |w|^2 / 2 or a box. With no `loss`, the two arrays are Q and q."""
 
     matrix: np.ndarray
     targets: np.ndarray

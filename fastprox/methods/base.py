@@ -17,8 +17,8 @@ class State(Struct):
     """All that a run changes. A subclass adds `advance(count)`, which is usually compiled.
 
     `advance` makes `count` iterations and adds them to `iterations`. It may stop sooner, to set
-    `settled` or to break up a long pass. What it computes must not depend on how a run is cut into calls, and
-    one iteration should take well under a second, since Ctrl-C waits for it.
+    `settled` or to break up a long pass. What it computes must not depend on how a run is cut into
+    calls, and one iteration should take well under a second, since Ctrl-C waits for it.
     """
 
     x: Array

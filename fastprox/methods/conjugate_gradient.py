@@ -33,7 +33,8 @@ class FaceSearch(Struct):
     @classmethod
     def create(cls, f: Any, g: Any, x: Array) -> FaceSearch:
         names = ("low", "high", "scale", "slope", "curvature", "direction", "product")
-        return cls(f=f, g=g, **{name: aligned_zeros(x.size, x.dtype) for name in names})
+        vectors: dict[str, Any] = {name: aligned_zeros(x.size, x.dtype) for name in names}
+        return cls(f=f, g=g, **vectors)
 
     @jit
     def begin(self, x: Array, steps: Array) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fastprox.native.clock import compile_seconds, work_clock
-from fastprox.native.kernel import GeneratedKernel, Kernel, UserKernel, inline, jit, jit_with
+from fastprox.native.kernel import Kernel, UserKernel, inline, jit, jit_with
 from fastprox.native.parameters import at, each_at
 from fastprox.native.sampling import SAMPLINGS, Sampler, Sampling
 from fastprox.native.simd import aligned_zeros, like
@@ -17,7 +17,6 @@ Array = NDArray[Any]
 __all__ = [
     "SAMPLINGS",
     "Array",
-    "GeneratedKernel",
     "Kernel",
     "Mutable",
     "Sampler",

@@ -117,6 +117,7 @@ def _describe(value: Any, names: tuple[str, ...], parents: tuple[int, ...]) -> o
     if isinstance(value, FunctionType):
         names = tuple(name for code in _nested_code(value.__code__) for name in code.co_names)
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        frozen = (value.__code__, value.__defaults__, cells, list(global_values(value).items()))
+        defaults = (value.__defaults__, list((value.__kwdefaults__ or {}).items()))
+        frozen = (value.__code__, defaults, cells, list(global_values(value).items()))
         return _describe(frozen, names, parents)
     return uuid.uuid4().hex  # nothing is known about it, so its code is never reused

@@ -1,9 +1,8 @@
-"""The one way to compile: `jit` and `inline`, and their twins for users' and generated code."""
+"""The one way to compile: `jit` and `inline`, and their twin for users' functions."""
 
 from __future__ import annotations
 
 import functools
-import linecache
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
@@ -121,7 +120,7 @@ def inline(function: F) -> F:
 
 def jit_with(**options: bool) -> Callable[[F], F]:
     """Like `jit`, with the options of `Kernel`."""
-    return lambda function: cast(F, Kernel(function, **options))
+    return lambda function: cast(Any, Kernel(function, **options))
 
 
 class UserKernel(Kernel):
@@ -193,29 +192,3 @@ def _thaw(value: Any, done: dict[int, FunctionType]) -> Any:
     if not isinstance(value, UserKernel | _Helper):
         return value
     return _rebind(value.py_func, lambda item: _thaw(item, done), done)
-
-
-class GeneratedKernel(Kernel):
-    """The function `name` in generated `source`, cached by that text.
-
-    The source imports what it uses with `from fastprox... import`, and marks its own helpers
-    with `jit` or `inline`.
-    """
-
-    def __init__(self, source: str, name: str) -> None:
-        self.source = source
-        function = _execute(source)[name]
-        super().__init__(getattr(function, "py_func", function))
-        self._options = getattr(function, "_options", self._options)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GeneratedKernel, (self.source, self.py_func.__name__)
-
-
-@functools.lru_cache(maxsize=256)
-def _execute(source: str) -> dict[str, Any]:
-    filename = f"<generated {digest(source)}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-    namespace: dict[str, Any] = {"__name__": "generated"}
-    exec(compile(source, filename, "exec"), namespace)
-    return namespace

@@ -14,6 +14,8 @@ from numba.core import codegen, compiler, registry, types
 
 
 class _Library(codegen.JITCodeLibrary):
+    _final_module: Any
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

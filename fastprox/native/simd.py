@@ -6,6 +6,7 @@ which take the vector's precision. Comparisons give masks, which support `& | ~`
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,8 @@ from llvmlite import binding, ir
 from numba.core import cgutils, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
+
+from fastprox.native.struct import address_of
 
 
 def _has_avx512() -> bool:
@@ -35,10 +38,10 @@ def lane_count(dtype: DTypeLike) -> int:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that begin on a cache line. Alignment changes speed, never results."""
-    size = int(np.prod(shape)) if isinstance(shape, tuple) else shape
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
     length = size * np.dtype(dtype).itemsize
     raw = np.zeros(length + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    start = -address_of(raw) % _CACHE_LINE
     return raw[start : start + length].view(dtype).reshape(shape)
 
 

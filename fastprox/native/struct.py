@@ -10,7 +10,7 @@ import ctypes
 import functools
 import inspect
 import struct
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +88,7 @@ class _MutableField:
 
 
 @functools.cache
-def _layout(cls: type[Struct], kinds: tuple[Any, ...]) -> tuple[StructType | None, struct.Struct]:
+def _layout(cls: Any, kinds: tuple[Any, ...]) -> tuple[StructType | None, struct.Struct]:
     """The Numba type and the packing of a Struct. An interpreted one has neither."""
     if any(kind is None for kind in kinds):
         return None, struct.Struct("")
@@ -149,7 +149,8 @@ class Struct:
     def _pack(self, mutable: list[Any], fields: dict[str, Any]) -> tuple[StructType | None, bytes]:
         words: list[Any] = []
         values = mutable + [fields[name] for name in self._constant]
-        numba_type, packing = _layout(type(self), tuple([_flatten(v, words) for v in values]))
+        kinds = tuple([_flatten(value, words) for value in values])
+        numba_type, packing = _layout(cast(Any, type(self)), kinds)
         return numba_type, packing.pack(*(words if numba_type is not None else ()))
 
     if TYPE_CHECKING:

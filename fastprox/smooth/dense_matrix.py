@@ -190,7 +190,7 @@ class DenseMatrix(SymmetricMatrix):
     @classmethod
     def checked(cls, value: ArrayLike, name: str) -> DenseMatrix:
         """A private copy of a user's matrix, after checks that take O(n^2)."""
-        shape = getattr(value, "shape", ())
+        shape: Any = getattr(value, "shape", ())
         if len(shape) == 2:  # before a view, such as a broadcast, is made whole
             checks.fits_in_memory(4.0 * shape[0] * shape[1], f"{name}, at {shape[0]} x {shape[1]},")
         given = checks.real_array(value, name, ndim=2)

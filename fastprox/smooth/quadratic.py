@@ -204,7 +204,7 @@ class Quadratic(Smooth):
             if form <= 4 * eps * (diagonal @ direction**2):
                 return direction
             residual = np.where(guess != 0, product, 0.0)
-            norm = residual @ residual
+            norm = dot(residual, residual)
             search = residual + norm / last_norm * search
             direction, last_norm = direction - norm / self._product(search)[1] * search, norm
             if not abs(direction).max() > abs(guess).max() / 2:

@@ -102,10 +102,10 @@ class ScreenedGradient(Struct):
         self.tracked.rows.read += self.block.read * m / x.size
         squared_length, woken = 0.0, 0
         for k in range(m):
-            i = np.uint64(awake[k])
-            out[i] = self.centre_gradient[i] + change[k]
+            j = np.uint64(awake[k])
+            out[j] = self.centre_gradient[j] + change[k]
             squared_length += np.float64(move[k]) * change[k]
-            squared_length += self.rounding * (self.roots[i] * move[k]) ** 2
+            squared_length += self.rounding * (self.roots[j] * move[k]) ** 2
         for i in range(x.size):
             woken += (asleep[i] != 0) & (x[i] != centre[i])
         return woken == 0 and squared_length <= self.squared_radius

@@ -49,7 +49,15 @@ def _first_uses(Q: Array, label: str, count: int) -> tuple[float, float]:
     """A new process's first run: with no compiled code on disk, then with it."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(matrix := Path(folder, "Q.npy"), Q)
-        command = [sys.executable, "-c", _FIRST_USE, matrix, str(1 / len(Q)), label, str(count)]
+        command = [
+            sys.executable,
+            "-c",
+            _FIRST_USE,
+            str(matrix),
+            str(1 / len(Q)),
+            label,
+            str(count),
+        ]
         paths = os.pathsep.join(sys.path)
         environment = os.environ | {"FASTPROX_CACHE_DIR": folder, "PYTHONPATH": paths}
         cold, cached = (float(subprocess.check_output(command, env=environment)) for _ in range(2))

@@ -80,7 +80,7 @@ def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
 
 
 def _progress(name: str, runs: dict[str, Runs]) -> Figure:
-    """Measures against epochs, as a median in a band, beside the fitted curves where they differ."""
+    """Measures against epochs, as a median in a band, and for some tasks the fitted curves."""
     on_network = name in ("task6-network", "remark-adam")
     panels = ["loss"] if on_network else ["distance"]
     panels += {

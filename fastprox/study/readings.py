@@ -32,7 +32,7 @@ class Runs:
 
     def spread(self, epoch: int, measure: str = "distance") -> str:
         """The median and its band."""
-        median, low, high = map(number, band(self.at(epoch, measure)))
+        median, low, high = (number(float(end)) for end in band(self.at(epoch, measure)))
         return median if low == high else f"{median} ({low} to {high})"
 
     def typical(self, first: int, last: int, measure: str = "distance") -> float:

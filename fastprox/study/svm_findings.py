@@ -64,10 +64,9 @@ class _Race:
 
 
 def _fewer(race: _Race, label: str, other: str, level: float = LEVEL) -> str:
-    costs = (race.cost(name, level=level) for name in (label, other))
-    return relative(
-        *costs, "fewer epochs than", "more epochs than", "about as many epochs as", noise=1.1
-    )  # type: ignore[call-arg]
+    own, others = (race.cost(name, level=level) for name in (label, other))
+    phrases = ("fewer epochs than", "more epochs than", "about as many epochs as")
+    return relative(own, others, *phrases, noise=1.1)
 
 
 def main_race(results: dict[str, Any]) -> dict[str, Any]:

@@ -86,7 +86,8 @@ def breast_cancer_race() -> dict[str, Any]:
     """The Wisconsin diagnostic set (Wolberg, Street and Mangasarian; UCI), standardised."""
     from sklearn.datasets import load_breast_cancer
 
-    return _real_data_race(*load_breast_cancer(return_X_y=True), title="Breast cancer")
+    X, diagnosis = load_breast_cancer(return_X_y=True)
+    return _real_data_race(X, diagnosis, title="Breast cancer")
 
 
 def digits_race() -> dict[str, Any]:

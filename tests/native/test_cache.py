@@ -67,5 +67,6 @@ def test_eight_processes_share_one_empty_cache(tmp_path):
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, fastprox; print(sorted({'matplotlib', 'sklearn', 'pandas'} & set(sys.modules)))"
+    code = "import sys; from fastprox import *\n"
+    code += "print(sorted({'matplotlib', 'sklearn', 'pandas'} & set(sys.modules)))"
     assert run_python(code) == "[]"
