@@ -42,8 +42,8 @@ SUITES = {
     "roofline": (
         "Inner kernels against the machine's peaks",
         "",
-        "Both peaks are measured in the same run, on all cores. Work is the bytes that must be read "
-        "once, or two operations for each multiply-add that the mathematics needs.",
+        "Both peaks are measured in the same run, on all cores. Work is the bytes that must be "
+        "read once, or two operations for each multiply-add that the mathematics needs.",
     ),
 }
 _MATRIX_PEERS = "NumPy, JAX, SciPy, scikit-learn and the above"
@@ -107,11 +107,11 @@ def _matrix(cases):
     return "\n".join(
         [
             "## The matrix\n",
-            "Every method and estimator on every kind of f that it supports: dense and sparse, float32 "
-            "and float64, tiny, usual and ten times usual, well and badly conditioned, on data drawn "
-            f"afresh for the run. Over its {count} cells the geometric mean is {mean}, and "
-            f"{len(losses)} are slower than their fastest peer. Peak memory is what a run allocates "
-            "beyond the problem.\n",
+            "Every method and estimator on every kind of f that it supports: dense and sparse, "
+            "float32 and float64, tiny, usual and ten times usual, well and badly conditioned, "
+            f"on data drawn afresh for the run. Over its {count} cells the geometric mean is "
+            f"{mean}, and {len(losses)} are slower than their fastest peer. Peak memory is what "
+            "a run allocates beyond the problem.\n",
             _markdown(
                 ["cells of", "count", "geometric mean", "worst", "largest peak memory"], rows
             ),
