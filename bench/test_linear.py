@@ -144,7 +144,7 @@ def alpha_max(X, y, intercept):
     return abs(X.T @ (y - intercept * y.mean())).max() / len(y)
 
 
-def loosest(fit, is_accurate):
+def loosest(fit, is_accurate, is_peer):
     """The loosest tolerance at which `fit` is accurate, and the seconds that it then took."""
     for tol in TOLERANCES:
         began = time.perf_counter()
@@ -154,11 +154,13 @@ def loosest(fit, is_accurate):
             return tol, seconds
         if seconds > PATIENCE and tol < TOLERANCES[0]:  # the first may have been compiling
             break
-    pytest.skip(f"not accurate enough at tol={tol:g}, after {seconds:.2f} s")
+    (pytest.skip if is_peer else pytest.fail)(
+        f"not accurate enough at tol={tol:g}, after {seconds:.2f} s"
+    )
 
 
 def race(measure, name, solver, fit, is_accurate, budget=0.2, **notes):
-    tol, seconds = loosest(fit, is_accurate)
+    tol, seconds = loosest(fit, is_accurate, solver != "fastprox")
     result = measure(
         lambda: fit(tol),
         name,

@@ -20,6 +20,18 @@ from fastprox.autodiff import Model
 from fastprox.autodiff.trace import MOST_ENTRIES, MOST_OPERATIONS
 from fastprox.native import Array
 
+__all__ = [
+    "elu",
+    "gelu",
+    "glorot_uniform",
+    "leaky_relu",
+    "mlp",
+    "polynomial",
+    "relu",
+    "sigmoid",
+    "softplus",
+]
+
 
 def relu(z: Any) -> Any:
     """max(z, 0), with slope 0 at zero."""

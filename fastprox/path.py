@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from fastprox import checks
 from fastprox.methods.linear import ProximalNewton
 from fastprox.methods.linear.gram_path import GramPath
+from fastprox.methods.linear.screened_path import ScreenedPath
 from fastprox.native import Array, compile_seconds, work_clock
 from fastprox.problem import Problem
 from fastprox.proximal import Box, Proximable
@@ -84,7 +85,9 @@ def _scaled(g: Proximable, strength: float) -> Proximable:
     return Box(*pieces[:2]) if (pieces := pieces_of(g)) else Box()
 
 
-def _from_gram(gram: GramPath, strength: float, x0: Any, tol: float, dtype: Any) -> Result | None:
+def _from_gram(
+    gram: GramPath | ScreenedPath, strength: float, x0: Any, tol: float, dtype: Any
+) -> Result | None:
     began, compiled = work_clock(), compile_seconds()
     if not (found := gram.solve(strength, x0, tol, dtype)):
         return None
@@ -96,13 +99,17 @@ def _from_gram(gram: GramPath, strength: float, x0: Any, tol: float, dtype: Any)
 
 def follow(f: LinearFit, g: Proximable, strengths: Array, **options: Any) -> Iterator[Result]:
     """The result of `solve` at each strength in turn, with no warnings."""
-    x, gram = options.pop("x0", None), None
+    x = options.pop("x0", None)
+    gram: GramPath | ScreenedPath | None = None
     x = x if x is None else checks.vector(x, "x0", f.size)
     tol = DEFAULT_TOL[f.dtype] if options.get("tol") is None else options["tol"]
     tol = checks.non_negative(tol, "tol")
     named = {name for name, value in options.items() if value is not None and value is not False}
-    if named <= {"tol", "seed", "max_iterations"} and GramPath.suits(f, g, strengths.size):
-        gram = GramPath(f.objective(f.penalty(g)))
+    if named <= {"tol", "seed", "max_iterations"}:
+        if GramPath.suits(f, g, strengths.size):
+            gram = GramPath(f.objective(f.penalty(g)))
+        elif ScreenedPath.suits(f, g):
+            gram = ScreenedPath(f, g)
     for strength in strengths.tolist():
         result = _from_gram(gram, strength, x, tol, f.dtype) if gram and strength else None
         result = result or solve(Problem(f, _scaled(g, strength)), x0=x, warn=False, **options)
@@ -171,12 +178,15 @@ def regularisation_path(
     _check_terms(f, g)
     grid = strength_grid(f, g, strengths, ratio)
     checks.fits_in_memory(
-        2.0 * f.dtype.itemsize * f.size * grid.size, "The path", "Use fewer strengths."
+        float(f.dtype.itemsize) * f.size * grid.size, "The path", "Use fewer strengths."
     )
-    results = tuple(follow(f, g, grid, **options))
+    points, results = np.empty((grid.size, f.size), f.dtype), []
+    for point, result in zip(points, follow(f, g, grid, **options), strict=True):
+        point[:] = result.x
+        results.append(replace(result, x=point))  # one copy of the path, not two
     if warn and (failed := [k for k, result in enumerate(results) if not result.converged]):
         message = (
             f"{len(failed)} of {grid.size} solves fell short, first at {grid[failed[0]]:.3g}. "
         )
         warnings.warn(message + results[failed[0]].message, ConvergenceWarning, stacklevel=2)
-    return RegularisationPath(grid, *f.unstacked(np.array([r.x for r in results])), results)
+    return RegularisationPath(grid, *f.unstacked(points), tuple(results))

@@ -59,3 +59,17 @@ def test_plot_draws_each_coefficient_and_keeps_names_as_text(tmp_path):
     assert len(ax.lines) == 9
     largest = abs(path.coefficients).max(axis=0).argmax()
     assert ax.get_legend().get_texts()[0].get_text() == rf"_$\bad{largest}$"
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("g", [fp.L1(2.0), fp.ElasticNet(1.0, 0.5)], ids=repr)
+def test_a_wide_path_is_certified_on_all_features(g, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((40, 3000)) + rng.standard_normal((40, 1)) + 100 * intercept
+    y = X[:, :9] @ rng.standard_normal(9) + rng.standard_normal(40)
+    f = fp.LinearFit(X, y, fp.losses.Squared(), intercept=intercept)
+    path = fp.regularisation_path(f, g, 12, ratio=0.01, tol=1e-8)
+    for strength, result in zip(path.strengths, path.results, strict=True):
+        certificate = fp.Problem(f, strength * g).certify(result.x)
+        assert certificate.error <= 2e-8
+        assert certificate.objective == pytest.approx(result.objective, rel=1e-10)

@@ -37,7 +37,8 @@ def training_data(estimator: Any, X: Any, y: Any) -> DataMatrix:
 
 def prediction_data(estimator: Any, X: Any) -> DataMatrix:
     """X for a fitted estimator, with the features that it was fitted on."""
-    if type(X) is np.ndarray and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
+    plain = type(X) is np.ndarray or is_sparse(X)
+    if plain and X.ndim == 2 and not hasattr(estimator, "feature_names_in_"):
         # With no names to compare, scikit-learn's checks would be most of the time for one row.
         is_fitted = getattr(estimator, "__sklearn_is_fitted__", lambda: True)
         if X.shape[1] == getattr(estimator, "n_features_in_", None) and is_fitted():

@@ -47,7 +47,8 @@ def test_benchmark_compare_works_in_a_users_project(tmp_path):
         "    fp.time_to_accuracy(benchmark, halving(), fp.ProximalGradient(0.5), rounds=3)\n"
     )
     code = """
-        import pytest
+        import os, pytest
+        os.environ.pop("PYTEST_XDIST_WORKER", None)  # which would turn the timing off
         assert pytest.main(["-q", "--benchmark-save=first"]) == 0
         assert pytest.main(["-q", "--benchmark-compare=0001"]) == 0
     """
