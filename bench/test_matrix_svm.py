@@ -77,7 +77,7 @@ def timed(measure, action, function, cell, solver):
         notes["peak_mb"] = round(tracemalloc.get_traced_memory()[1] / 1e6, 1)
         tracemalloc.stop()
     once = (lambda: None) if ROWS[cell.size] > 1000 else None
-    case = f"SVC {action}, {cell}"
+    case = f"SVC {action}: {cell}"
     return measure(function, case, solver, target=1, budget=0.05, warm_up=once, **notes)
 
 

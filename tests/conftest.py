@@ -1,5 +1,6 @@
-"""The study's SVM, built in plain NumPy so that it checks the library from outside."""
+"""Settings for all tests, and the study's SVM in plain NumPy, to check the library from outside."""
 
+import signal
 from importlib import resources
 from types import SimpleNamespace
 
@@ -14,6 +15,12 @@ settings.register_profile(
     "quick", deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_raises():
+    """A shell's background job ignores SIGINT, and the tests of Ctrl-C would then run for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -55,3 +55,7 @@ def test_rescaling_the_data_and_the_penalty_changes_nothing(seed):
     )
     rounding = 100 * np.finfo(case.matrix.dtype).eps * abs(first.objective)
     assert abs(second.objective - first.objective) <= allowed + rounding, (case, first, second)
+
+
+def test_classes_that_a_box_all_but_separates_are_solved():
+    assert fp.solve(random_case(3836).problem()).converged

@@ -133,9 +133,8 @@ class NewtonSearch(Search):
         """Set up the next subproblem. False if there is no point in one."""
         point, model, design = self._point, self._model, self._model.design
         assert point is not None
-        vanished = (
-            0 <= self._objective_value < (_EPS if self._penalty.unpenalised.size else _EPS**2)
-        )
+        free_features = (self._penalty.unpenalised < design.coefficients).any()
+        vanished = 0 <= self._objective_value < (_EPS if free_features else 1e-200)
         if vanished and model.loss.kind != CLIPPED:
             return False  # the classes are separable, and no x attains the infimum
         growing, free = False, design.size
