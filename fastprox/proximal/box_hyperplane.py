@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array, Mutable, Struct, inline, jit
+from fastprox.native import Array, Struct, inline, jit
 from fastprox.native.sampling import random_below
 from fastprox.native.simd import maximum, minimum, select
 from fastprox.proximal.base import Proximable, common_size, rounding_slack
@@ -32,8 +32,6 @@ class BoxHyperplaneKernel(Struct):
     point: Array
     breakpoints: Array
     owners: Array
-    #: The last multiplier. That of the next projection is usually close.
-    guess: Mutable[float] = 0.0
 
     @inline
     def _clip(self, i: int, x: float) -> float:
@@ -53,9 +51,9 @@ class BoxHyperplaneKernel(Struct):
         return excess, rate, 2 * _EPS * size
 
     @jit
-    def _multiplier(self, t: float) -> float:
-        """The zero of the excess, which is piecewise linear: by Newton from t, else bisection."""
-        low, high = -np.inf, np.inf
+    def _multiplier(self) -> float:
+        """The zero of the excess, which is piecewise linear: by Newton from 0, else bisection."""
+        t, low, high = 0.0, -np.inf, np.inf
         for _ in range(_NEWTON_STEPS):
             excess, rate, rounding = self._excess(t)
             if not abs(excess) > rounding:
@@ -89,12 +87,11 @@ class BoxHyperplaneKernel(Struct):
         point, normal = self.point, self.normal
         for i in range(v.size):
             point[i] = v[i]
-        t = self._multiplier(self.guess)
-        self.guess = t if abs(t) < np.inf else 0.0
+        t = self._multiplier()
         # Once more from the shifted point, since a distant v leaves an error of its own size.
         for i in range(v.size):
             point[i] -= t * normal[i]
-        t = self._multiplier(0.0)
+        t = self._multiplier()
         for i in range(v.size):
             out[i] = self._clip(i, point[i] - t * normal[i])
 
