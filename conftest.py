@@ -1,4 +1,4 @@
-"""Options of the benchmarks. Pytest reads options only from a conftest at the top."""
+"""What to collect, and the benchmarks' options, which pytest reads only from a conftest at the top."""
 
 from pathlib import Path
 
@@ -8,3 +8,9 @@ def pytest_addoption(parser):
     group.addoption("--full", action="store_true", help="add the slow benchmarks and heavy peers")
     group.addoption("--data-dir", type=Path, help="a folder of public data sets for the benchmarks")
     group.addoption("--out", type=Path, help="where results go (default: plots/results)")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Tests and benchmarks need different extras, so neither imports the other's modules."""
+    other = "tests" if config.getoption("benchmark_only") else "bench"
+    return collection_path.is_relative_to(config.rootpath / other) or None

@@ -1,7 +1,6 @@
 """Fixtures that every benchmark shares, and the saving of their timings."""
 
 import time
-from pathlib import Path
 
 import pytest
 
@@ -16,16 +15,10 @@ def output_folder(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out what the command did not ask for, so that skips mean missing peers or data."""
-
-    def wanted(item):
-        if Path(__file__).parent not in item.path.parents:
-            return not config.getoption("benchmark_only")
-        asked = config.getoption("--full") or not item.get_closest_marker("full")
-        return config.getoption("benchmark_only") and asked
-
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    """Leave out the slow cases unless asked, so that skips mean missing peers or data."""
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 @pytest.fixture(scope="session")

@@ -6,15 +6,19 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
 
 import fastprox as fp
 
-# No deadline, since an example may compile; derandomised, so that a failure repeats.
-settings.register_profile(
-    "quick", deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("quick")
+
+def pytest_configure(config):
+    if config.getoption("benchmark_only"):  # which loads this file, but may lack the test extra
+        return
+    from hypothesis import HealthCheck, settings
+
+    # No deadline, since an example may compile; derandomised, so that a failure repeats.
+    quick = {"deadline": None, "derandomize": True, "database": None}
+    settings.register_profile("quick", suppress_health_check=list(HealthCheck), **quick)
+    settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
