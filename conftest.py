@@ -1,4 +1,4 @@
-"""What to collect, and the benchmarks' options, which pytest reads only from a conftest at the top."""
+"""What to collect, and the benchmarks' options, which pytest reads only from a top conftest."""
 
 from pathlib import Path
 

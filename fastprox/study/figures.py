@@ -37,7 +37,7 @@ def figures_of(name: str, results: dict[str, Any]) -> dict[str, Figure]:
 
 
 def _rows_read(comparison: Comparison) -> Figure:
-    figure = new_figure(_WIDTH, 2.9)
+    figure = new_figure(_WIDTH, 3.1)
     left, right = figure.subplots(1, 2)
     comparison.plot("rows_read", ax=left, legend=False)
     left.set_title("")
@@ -47,7 +47,7 @@ def _rows_read(comparison: Comparison) -> Figure:
         smoothed = np.convolve(np.pad(per_epoch, 4, "edge"), np.full(9, 1 / 9), "valid")
         right.plot(curve.epochs[1:], smoothed, label=label, **style)
     right.set(xscale="log", xlabel="epochs", ylabel="rows of Q read in an epoch", ylim=0)
-    figure.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=7)
+    figure.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 

@@ -22,7 +22,7 @@
   set par(justify: false)
   table(
     columns: rows.first().len(),
-    align: (x, y) => bottom + if x == 0 { left } else { right },
+    align: (x, y) => top + if x == 0 { left } else { right },
     stroke: none,
     inset: (x: 5pt, y: 3pt),
     table.hline(stroke: 0.7pt),
