@@ -107,11 +107,11 @@ def _matrix(cases):
     return "\n".join(
         [
             "## The matrix\n",
-            "Every method and estimator on every kind of f that it supports: dense and sparse, "
-            "float32 and float64, tiny, usual and ten times usual, well and badly conditioned, "
-            f"on data drawn afresh for the run. Over its {count} cells the geometric mean is "
-            f"{mean}, and {len(losses)} are slower than their fastest peer. Peak memory is what "
-            "a run allocates beyond the problem.\n",
+            "Methods and estimators on generated data that nothing was tuned on: dense and sparse, "
+            "float32 and float64, tiny, usual and ten times usual, well and badly conditioned. "
+            f"Over the {count} cells in this table the geometric mean is {mean}, and {len(losses)} "
+            "are slower than their fastest peer. Peak memory is what a run allocates beyond the "
+            "problem.\n",
             _markdown(
                 ["cells of", "count", "geometric mean", "worst", "largest peak memory"], rows
             ),

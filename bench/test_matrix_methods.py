@@ -102,6 +102,8 @@ def test_an_iteration(benchmark, record, cell, name):
 
     run = start().advance(1)
     count = 4 * epoch if epoch < 5000 else epoch
+    if name == "Adam":  # its steps touch all of x, so an epoch of a wide problem takes many seconds
+        count = epoch = min(epoch, 2 * 10**7 // x0.size)
     while (seconds := median_seconds(partial(run.advance, count), 1)) < _ROUND_SECONDS / 2:
         count = int(count * min(8, _ROUND_SECONDS / seconds))
     benchmark.group = case = f"{name}, an iteration: {cell}"
