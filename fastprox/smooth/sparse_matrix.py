@@ -8,8 +8,17 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.data_matrix import DataMatrix, Lines
-from fastprox.native import Array, inline, jit
+from fastprox.native import Array, inline, jit, parallel
 from fastprox.smooth.matrix import EntryCheck, Rows, SymmetricMatrix
+
+_ENTRIES_PER_TASK = 10_000
+_MOST_TASKS = 32
+
+
+@jit
+def _dot_task(task: int, lines: Lines, tasks: int, x: Array, out: Array) -> None:
+    for i in range(task * x.size // tasks, (task + 1) * x.size // tasks):
+        out[i] = lines.dot(i, x)
 
 
 class SparseRows(Rows):
@@ -32,8 +41,8 @@ class SparseRows(Rows):
 
     @jit
     def multiply_full(self, x: Array, out: Array) -> None:
-        for i in range(x.size):
-            out[i] = self.lines.dot(i, x)
+        tasks = min(self.lines.values.size // _ENTRIES_PER_TASK + 1, _MOST_TASKS)
+        parallel(_dot_task, tasks, (self.lines, tasks, x, out))
         self.read += x.size
 
     @jit

@@ -104,6 +104,13 @@ def test_a_sparse_matrix_gives_the_dense_optimum(method):
     np.testing.assert_allclose(compressed, dense, atol=1e-9)
 
 
+def test_a_large_sparse_product_is_shared_among_tasks_without_a_gap():
+    n = 20_001
+    Q = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n))
+    x = np.random.default_rng(0).standard_normal(n)
+    np.testing.assert_allclose(fp.Quadratic(Q).gradient(x), Q @ x, atol=1e-14)
+
+
 def hidden_negative(n, eigenvalue):
     basis = np.linalg.qr(np.random.default_rng(0).standard_normal((n, n)))[0]
     return (basis * np.r_[eigenvalue, np.geomspace(1e-3, 1, n - 1)]) @ basis.T
