@@ -68,15 +68,15 @@ def public(name, folder):
 
 @dataclass
 class Case:
-    """The mean `loss` plus strength * (|w|_1 if `sparse`, else |w|^2 / 2).
+    """The mean `loss` plus strength * (l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2).
 
-    Only the hinge's intercept is penalised, as in LIBLINEAR.
+    Only the hinges' intercept is penalised, as in LIBLINEAR.
     """
 
     X: Any
     y: np.ndarray
     loss: str
-    sparse: bool
+    l1_ratio: float
     strength: float
     intercept: bool
 
@@ -87,9 +87,10 @@ class Case:
     def objective(self, coefficients, intercept):
         w, y = np.squeeze(coefficients).T, self.y
         z = self.X @ w + np.squeeze(intercept)
-        penalty = abs(w).sum() if self.sparse else (w**2).sum() / 2
-        if self.loss == "hinge":
-            losses, penalty = np.maximum(1 - y * z, 0), penalty + np.squeeze(intercept) ** 2 / 2
+        penalty = self.l1_ratio * abs(w).sum() + (1 - self.l1_ratio) * (w**2).sum() / 2
+        if self.loss.endswith("hinge"):
+            losses = np.maximum(1 - y * z, 0) ** (1 + (self.loss == "squared_hinge"))
+            penalty += np.squeeze(intercept) ** 2 / 2
         elif self.loss == "softmax":
             losses = logsumexp(z, axis=1) - z[np.arange(len(y)), y]
         else:
@@ -101,14 +102,19 @@ class Case:
         z, y = self.X @ np.squeeze(coefficients).T + np.squeeze(intercept), self.y
         if self.loss == "softmax":
             u = softmax(z, axis=1) - np.eye(z.shape[1])[y]
+        elif self.loss == "squared_hinge":
+            u = -2 * y * np.maximum(1 - y * z, 0)
         else:
             u = z - y if self.loss == "squared" else -y * expit(-y * z)
-        assert not self.intercept or abs(u.mean(axis=0)).max() < 1e-9
-        v = self.X.T @ u / len(y)
-        if self.sparse:
-            u, conjugate = u * min(1, self.strength / abs(v).max()), 0.0
+        v, kink = self.X.T @ u / len(y), self.strength * self.l1_ratio
+        if self.l1_ratio == 1:
+            u, conjugate = u * min(1, kink / abs(v).max()), 0.0
         else:
-            conjugate = (v**2).sum() / (2 * self.strength)
+            conjugate = ((abs(v) - kink).clip(0) ** 2).sum() / (2 * (self.strength - kink))
+        if self.loss == "squared_hinge":
+            conjugate += self.intercept * u.mean() ** 2 / (2 * self.strength)
+            return (-u * (y + u / 4)).mean() - conjugate
+        assert abs(u.mean(axis=0) * intercept).max() < 1e-9  # how far the bound may be out
         if self.loss == "softmax":
             return entr(u + np.eye(z.shape[1])[y]).sum(axis=1).mean() - conjugate
         terms = -u * (y + u / 2) if self.loss == "squared" else entr(-y * u) + entr(1 + y * u)

@@ -5,6 +5,7 @@ a drawn index to the next state.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,20 +123,24 @@ def svrg(twin, step):
 
 
 def saga(twin, step):
-    """With a table of whole gradients that starts empty."""
+    """With a table of whole gradients. Each change is entered a step late, or JAX would copy it."""
 
     def advance(state, i):
-        x, mean, table = state
+        x, mean, last, change, table = state
+        table = twin.add(table, last, change)
         change = twin.sample_gradient(x, i) - table[i]
         x = twin.prox(x - step * (change + mean), step)
-        return x, mean + change / twin.samples, twin.add(table, i, change)
+        return x, mean + change / twin.samples, i, change, table
 
     table = twin.xp.zeros((twin.samples, twin.start.size), twin.start.dtype)
-    return (twin.start, 0 * twin.start, table), advance
+    return (twin.start, 0 * twin.start, np.uint32(0), 0 * twin.start, table), advance
 
 
 def runner(twin, method, step):
-    """A function that makes one step for each index, from the start, and gives x."""
+    """A function that makes one step for each index, from the start, and gives x.
+
+    SAGA's table, the only matrix in any state, is kept between calls, to save copying it.
+    """
     start, advance = method(twin, step)
     if twin.xp is np:
 
@@ -147,7 +152,16 @@ def runner(twin, method, step):
 
         return run
     jax = peer("jax")
-    scan = jax.jit(
-        lambda state, drawn: jax.lax.scan(lambda s, i: (advance(s, i), None), state, drawn)[0][0]
-    )
-    return lambda indices: np.asarray(scan(start, indices))
+    tables = [part for part in start if np.ndim(part) == 2]
+    vectors = start[: len(start) - len(tables)]
+
+    @partial(jax.jit, donate_argnums=1)
+    def scan(vectors, tables, drawn):
+        state = jax.lax.scan(lambda s, i: (advance(s, i), None), (*vectors, *tables), drawn)[0]
+        return state[0], state[len(vectors) :]
+
+    def run_compiled(indices):
+        x, tables[:] = scan(vectors, tables, indices)
+        return np.asarray(x)
+
+    return run_compiled

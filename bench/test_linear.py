@@ -24,26 +24,32 @@ PATIENCE = 3.0
 MANY = 1_000_000
 
 
+def least_squares(module, case, **options):
+    if case.l1_ratio == 1:
+        return module.Lasso(case.strength, **options)
+    return module.ElasticNet(case.strength, l1_ratio=case.l1_ratio, **options)
+
+
 def ours(case, tol):
     models = peer("fastprox.estimators")
     shared = dict(tol=tol, fit_intercept=case.intercept)
     if case.loss == "squared":
-        return models.Lasso(case.strength, **shared)
-    if case.loss == "hinge":
-        return models.LinearSVC(loss="hinge", C=case.C, **shared)
-    return models.LogisticRegression(C=case.C, l1_ratio=float(case.sparse), **shared)
+        return least_squares(models, case, **shared)
+    if case.loss.endswith("hinge"):
+        return models.LinearSVC(loss=case.loss, C=case.C, **shared)
+    return models.LogisticRegression(C=case.C, l1_ratio=case.l1_ratio, **shared)
 
 
 def sklearn(case, tol, **options):
     shared = dict(tol=tol, fit_intercept=case.intercept, max_iter=MANY, random_state=0)
     if case.loss == "squared":
-        return peer("sklearn.linear_model").Lasso(case.strength, **shared)
-    if case.loss == "hinge":
-        return peer("sklearn.svm").LinearSVC(loss="hinge", C=case.C, **shared)
-    if case.sparse:  # LIBLINEAR's Newton steps, which may otherwise go on for minutes
+        return least_squares(peer("sklearn.linear_model"), case, **shared, **options)
+    if case.loss.endswith("hinge"):
+        return peer("sklearn.svm").LinearSVC(loss=case.loss, C=case.C, **shared)
+    if case.l1_ratio:  # LIBLINEAR's Newton steps, which may otherwise go on for minutes
         shared["max_iter"] = 50
     model = peer("sklearn.linear_model").LogisticRegression
-    return model(C=case.C, l1_ratio=float(case.sparse), **shared, **options)
+    return model(C=case.C, l1_ratio=case.l1_ratio, **shared, **options)
 
 
 def skglm(case, tol):
@@ -55,7 +61,7 @@ def skglm(case, tol):
 def celer(case, tol):
     module = peer("celer", "bench-full")
     if case.loss == "squared":
-        return module.Lasso(case.strength, tol=tol, fit_intercept=case.intercept)
+        return least_squares(module, case, tol=tol, fit_intercept=case.intercept)
     return module.LogisticRegression(C=case.C, tol=tol)
 
 
@@ -74,6 +80,7 @@ def cyanure(case, tol):
 SOLVERS = {
     "fastprox": ours,
     "scikit-learn": sklearn,
+    "scikit-learn Gram": functools.partial(sklearn, precompute=True),
     "LIBLINEAR": functools.partial(sklearn, solver="liblinear"),
     "LIBLINEAR dual": functools.partial(sklearn, solver="liblinear", dual=True),
     "Newton-Cholesky": functools.partial(sklearn, solver="newton-cholesky"),
@@ -181,7 +188,7 @@ def test_fit(request, measure, name, setting, solver):
     loss, sparse, data, level, intercept = setting
     X, y = load(request, data)
     strength = alpha_max(X, y, intercept) / level if loss == "squared" else 1 / (level * len(y))
-    case = Case(X, y, loss, sparse, strength, intercept)
+    case = Case(X, y, loss, float(sparse), strength, intercept)
     if setting not in _bounds:
         tol = 1e-10 if sparse else 1e-15
         _bounds[setting] = case.lower_bound(lambda: ours(case, tol).fit(X, y))
@@ -232,7 +239,7 @@ PATHS = {
 def test_path(request, measure, data, solver):
     X, y = load(request, data)
     X, alphas = by_columns(X), alpha_max(X, y, False) * np.geomspace(1, 0.01, 100)
-    cases = [Case(X, y, "squared", True, alpha, False) for alpha in alphas]
+    cases = [Case(X, y, "squared", 1.0, alpha, False) for alpha in alphas]
     if data not in _bounds:
         tight = our_path(X, y, alphas, 1e-10)
         _bounds[data] = [case.dual_value(w, 0.0) for case, w in zip(cases, tight, strict=True)]
@@ -257,7 +264,7 @@ def test_memory(benchmark, record, huge, title):
     X, y = huge
     loss = {"Lasso": "squared", "L2 logistic": "logistic", "Hinge SVM": "hinge"}[title]
     strength = alpha_max(X, y, True) / 5 if loss == "squared" else 1 / len(y)
-    case = Case(X, y, loss, loss == "squared", strength, True)
+    case = Case(X, y, loss, float(loss == "squared"), strength, True)
     ours(case, 1e-2).fit(X[:2000], y[:2000])  # compiles
     size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
     tracemalloc.start()

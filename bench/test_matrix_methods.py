@@ -7,7 +7,6 @@ run of this module draws new data; FASTPROX_BENCH_SEED fixes them.
 import itertools
 import os
 import time
-import tracemalloc
 import warnings
 from functools import partial
 
@@ -19,6 +18,7 @@ import fastprox as fp
 from bench import plain_methods as plain
 from bench.matrix_problems import SHAPES, cells, generate, twin
 from bench.peers import peer
+from bench.timings import peak_megabytes
 
 pytestmark = pytest.mark.full
 
@@ -55,15 +55,6 @@ def median_seconds(work, rounds=3):
     return float(np.median(times))
 
 
-def peak_megabytes(work):
-    """Kernels cannot allocate, so all that fastprox takes passes through NumPy."""
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return round(peak / 1e6, 2)
-
-
 def scikit_learn(name, generated, step):
     """Seconds for an iteration of its compiled SG or SAGA, without the fixed cost of `fit`."""
     models, (_, X, y, weight, _) = peer("sklearn.linear_model"), generated
@@ -72,7 +63,12 @@ def scikit_learn(name, generated, step):
             "log_loss", penalty="l1", alpha=weight, learning_rate="constant", eta0=step, tol=None
         )
     else:
-        model = models.LogisticRegression(C=1 / (weight * len(y)), l1_ratio=1, solver="saga", tol=0)
+        # Its L1 prox is repeated for each step that a coordinate missed, which takes minutes on the
+        # widest data. There it gets the cheaper squared norm.
+        ratio = float(X.shape[1] <= 10_000)
+        model = models.LogisticRegression(
+            C=1 / (weight * len(y)), l1_ratio=ratio, solver="saga", tol=0
+        )
     seconds, epochs = [], []
     with warnings.catch_warnings(action="ignore"):
         for count in (1, 2 + int(3e5 / X.size)):
@@ -100,6 +96,7 @@ def test_an_iteration(benchmark, record, cell, name):
     def start():
         return fp.Run(problem, method, x0=x0, seed=SEED)
 
+    time.sleep(0.12 * (name == "PG"))  # BLAS's threads still spin from making the problem
     run = start().advance(1)
     count = 4 * epoch if epoch < 5000 else epoch
     if name == "Adam":  # its steps touch all of x, so an epoch of a wide problem takes many seconds
@@ -206,6 +203,7 @@ def test_solve(benchmark, record, cell):
     stop = best + gap * abs(best)
     tol = next(t for t in 10.0 ** -np.arange(1, 13) if fp.solve(problem, tol=t).objective <= stop)
     benchmark.group = case = f"solve: {cell}"
+    time.sleep(0.12)
     assert benchmark.pedantic(lambda: fp.solve(problem, tol=tol), rounds=5).objective <= stop
     record(case, "fastprox", target=1, peak_mb=peak_megabytes(lambda: fp.solve(problem, tol=tol)))
     peers = {"NumPy APG": restarted_apg} | (

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import tracemalloc
 import zlib
 from typing import NamedTuple
 
@@ -11,10 +10,11 @@ import pytest
 import scipy.sparse as sp
 
 from bench.svm_cases import classifier, dual_objective
+from bench.timings import peak_megabytes
 
 pytestmark = pytest.mark.full
 
-ROWS = {"tiny": 60, "usual": 600, "ten times usual": 6000}
+ROWS = {"tiny": 60, "usual": 600, "large": 6000}
 SOLVERS = ("fastprox", "scikit-learn", "intelex")
 
 
@@ -69,13 +69,7 @@ def judged(cell, solver):
 
 
 def timed(measure, action, function, cell, solver):
-    notes = {}
-    if solver == "fastprox":
-        function()
-        tracemalloc.start()
-        function()
-        notes["peak_mb"] = round(tracemalloc.get_traced_memory()[1] / 1e6, 1)
-        tracemalloc.stop()
+    notes = {"peak_mb": peak_megabytes(function)} if solver == "fastprox" else {}
     once = (lambda: None) if ROWS[cell.size] > 1000 else None
     case = f"SVC {action}: {cell}"
     return measure(function, case, solver, target=1, budget=0.05, warm_up=once, **notes)

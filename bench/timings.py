@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import tracemalloc
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 
@@ -56,6 +57,16 @@ class Case:
                 against = f" {peer} ({ratio:.1f}x)" if named else ""
                 verdicts.append(f"{target:.3g}x{against}: {'met' if ratio >= target else 'MISSED'}")
         return "; ".join(verdicts)
+
+
+def peak_megabytes(work):
+    """Of a second call. Kernels cannot allocate, so all our memory passes through NumPy."""
+    work()
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return round(peak / 1e6, 2)
 
 
 def cases(timings):

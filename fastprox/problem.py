@@ -74,13 +74,14 @@ class Problem:
         return self.f.evaluate(x)[0] + self.g.compile(x.size, x.dtype).value(x, slack)
 
     @np.errstate(all="ignore")
-    def certify(self, x: ArrayLike, x0: Array | None = None) -> Certificate:
+    def certify(self, x: ArrayLike, x0: Array | None = None, tol: float = 0.0) -> Certificate:
         """Judge x by its duality gap or, where the problem has none, its optimality residual.
 
         Where zero is a solution the problem has no size of its own, so the start `x0` lends one.
+        No work goes into sharpening a gap that already meets `tol`.
         """
         x, slack = self._widened(x)
-        found = self.f.duality_gap(self.g, x, slack)
+        found = self.f.duality_gap(self.g, x, slack, tol)
         if found is None:
             return self._certify_by_residual(x, slack, x0)
         if not math.isfinite(found.objective + found.gap):

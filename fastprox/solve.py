@@ -110,9 +110,9 @@ class _Budget:
                 return
 
 
-def _epochs_until_check(run: Run) -> float:
+def _epochs_until_check(run: Run, tol: float) -> float:
     affordable = _WORK_PER_CHECK / (run.problem.f.epoch_work + _OVERHEAD_PER_EPOCH)
-    if not run.method.settles:  # an easy problem should not run far past its solution
+    if tol > run.method.settles_below:  # an easy problem should not run far past its solution
         affordable = min(affordable, run.epochs)
     return max(_EPOCHS_PER_CHECK, affordable, _SHARE_OF_RUN_PER_CHECK * run.epochs)
 
@@ -121,16 +121,16 @@ def _drive(
     run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None
 ) -> tuple[Array, Certificate, Status]:
     problem, x = run.problem, run.x
-    x0, certificate = x, problem.certify(x, x)
+    x0, certificate = x, problem.certify(x, x, tol)
     watch = Watch(run, x, certificate, may_stall=tol > 0)
     status = Status.RUNNING
     while certificate.error > tol and status == Status.RUNNING:
         if (status := budget.status(run)) != Status.RUNNING:
             return x, certificate, Status.DIVERGED if watch.oscillates() else status
-        budget.advance(run, _epochs_until_check(run))
+        budget.advance(run, _epochs_until_check(run, tol))
         if run.status == Status.DIVERGED or not np.isfinite(latest := run.x).all():
             return x, certificate, Status.DIVERGED  # with the last point that was finite
-        x, certificate = latest, problem.certify(latest, x0)
+        x, certificate = latest, problem.certify(latest, x0, tol)
         if show:
             show(certificate)
         if certificate.error > tol:

@@ -47,7 +47,9 @@ class Watch:
         if math.isnan(now.objective):
             return Status.DIVERGED
         if now.epochs >= 2 * self._landmark_epochs:
-            if now.objective < last.objective and self._falls_for_ever(x, x - self._landmark):
+            # On the way down a ray the error levels off. The probe costs several gradients.
+            suspect = now.objective < last.objective and not now.error < last.error / 2
+            if suspect and self._falls_for_ever(x, x - self._landmark):
                 return Status.UNBOUNDED
             self._landmark, self._landmark_epochs = x, now.epochs
         if run.state.settled and self._may_stall:

@@ -10,6 +10,7 @@ import numpy as np
 from fastprox.comparison.curve import Curve, Outcome
 from fastprox.comparison.protocol import MOST_POINTS, Protocol, Sheet, TooManyPointsError
 from fastprox.native import Array
+from fastprox.native.stopwatch import timed_calls
 from fastprox.result import Status
 from fastprox.run import Run
 
@@ -22,6 +23,9 @@ _STALL_EPOCHS = 200
 # Points lie at least this many multiplications apart, but never need to lie over an epoch apart.
 _WORK_PER_POINT = 2.5e5
 _LEAST_EPOCHS_PER_POINT = 0.1
+# A pause to score costs the next stretch a few microseconds, which shows if stretches are shorter
+# than this. Ctrl-C waits for a whole run without pauses, so only a brief one is made so.
+_SHORT_STRETCH, _BRIEF_RUN = 2e-4, 0.25
 
 
 def follow(run: Run, protocol: Protocol, sheet: Sheet) -> Outcome:
@@ -71,16 +75,25 @@ def follow(run: Run, protocol: Protocol, sheet: Sheet) -> Outcome:
         _advance_to(run, goal, max_iterations, protocol.max_time)
 
 
+def pauses_matter(curve: Curve) -> bool:
+    """Whether the curve's points lie so close in time that it should be timed without pauses."""
+    return 0 < curve.seconds[-1] < min(_BRIEF_RUN, _SHORT_STRETCH * (len(curve.seconds) - 1))
+
+
 def retime(run: Run, earlier: Curve) -> Array | None:
     """The seconds that `run` takes to the points of an earlier run with the same iterates.
 
     None if it ends elsewhere after all, as it may if a user's function is not repeatable.
     """
-    seconds = [0.0]
-    for count in np.diff(earlier.iterations).astype(int).tolist():
-        run.advance_within(count)
-        seconds.append(run.seconds)
-    return np.array(seconds) if np.array_equal(run.x, earlier.x) else None  # type: ignore[arg-type]
+    counts = np.diff(earlier.iterations).astype(np.int64)
+    seconds = timed_calls(run.state, "advance", counts) if pauses_matter(earlier) else None
+    if seconds is None:
+        seconds = np.empty(counts.size)
+        for k, count in enumerate(counts.tolist()):
+            run.advance_within(count)
+            seconds[k] = run.seconds
+    same = run.iterations == earlier.iterations[-1] and np.array_equal(run.x, earlier.x)  # type: ignore[arg-type]
+    return np.append(0.0, seconds) if same else None
 
 
 def _fits(run: Run, epochs: float) -> bool:

@@ -17,7 +17,7 @@ from fastprox.comparison.entrants import Entrant, describe
 from fastprox.comparison.environment import LoadMeter, thread_counts
 from fastprox.comparison.judge import Judge
 from fastprox.comparison.protocol import Protocol, Sheet, TooManyPointsError
-from fastprox.comparison.recording import follow, retime
+from fastprox.comparison.recording import follow, pauses_matter, retime
 from fastprox.native import compile_seconds
 from fastprox.run import Run
 
@@ -38,15 +38,21 @@ class Runner:
 
     def record(self, label: str, entrant: Entrant, protocol: Protocol, seed: int) -> Curve:
         """One run's curve. A label must always come with the same entrant and protocol."""
-        curve = self._repeat(label, entrant, seed) or self._score(label, entrant, protocol, seed)
-        if curve.outcome in (Outcome.REACHED, Outcome.FINISHED) and not entrant.random:
-            self._scored[label] = curve
+        curve = self._repeat(self._scored.get(label), entrant, seed)
+        if curve is None:
+            curve = self._score(label, entrant, protocol, seed)
+            whole = curve.outcome in (Outcome.REACHED, Outcome.FINISHED)
+            if whole and not entrant.random:
+                self._scored[label] = curve
+            if whole and pauses_matter(curve) and (again := self._repeat(curve, entrant, seed)):
+                curve.costs = again.costs
         curve.host, curve.worker = platform.node(), os.getpid()
         curve.threads, curve.shared = self._threads, self._load.busy()
         return curve
 
-    def _repeat(self, label: str, entrant: Entrant, seed: int) -> Curve | None:
-        if isinstance(entrant, BlackBox) or not (earlier := self._scored.get(label)):
+    def _repeat(self, earlier: Curve | None, entrant: Entrant, seed: int) -> Curve | None:
+        """An earlier curve with the times of a new run, which needs no scoring."""
+        if isinstance(entrant, BlackBox) or earlier is None:
             return None
         with contextlib.suppress(Exception):  # it will fail again, on the record
             run = Run(self._judge.problem, entrant, x0=self._judge.start, seed=seed)

@@ -56,8 +56,8 @@ class Method(ABC):
     default_epochs: ClassVar[float] = 100_000
     #: Whether noise may keep it from a solution for ever, so that lack of progress is no stall.
     noisy: ClassVar[bool] = False
-    #: Whether its state sets `settled`, so that `solve` need not check as often.
-    settles: ClassVar[bool] = False
+    #: For a tol up to this, its state sets `settled` in time, so `solve` need not check as often.
+    settles_below: ClassVar[float] = -math.inf
 
     @abstractmethod
     def start(self, problem: Problem, x: Array, seed: int) -> State:

@@ -29,13 +29,15 @@ from fastprox.smooth import Quadratic
 _LARGEST_FACE = 1536
 # Sweeps between two runs of conjugate gradients, and the longest wait for a factorisation.
 _LEAST_SWEEPS, _MOST_SWEEPS = 3, 500
+# Short rows in random order would wait for memory, so runs of neighbours are shuffled instead.
+_LONGEST_RUN, _FEWEST_RUNS = 128, 256
 
 
 @dataclass(frozen=True)
 class CoordinateNewton(Method):
     """What `solve` picks for a `Quadratic` with a box, L1, hinge or squared norm, or no g."""
 
-    settles = True
+    settles_below = 1e-5  # it settles at machine precision, and sweeps meet a loose tol far sooner
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -51,15 +53,20 @@ class CoordinateNewton(Method):
                 "CoordinateNewton needs a Quadratic f, and a g made of bounds, kinks and squares"
             )
         f, g = problem.f.coordinates(x), problem.g.compile(x.size, x.dtype)
+        row_work = problem.f.epoch_work / x.size
+        run = 1 if row_work >= x.size else min(x.size // _FEWEST_RUNS + 1, _LONGEST_RUN)
+        runs = -(-x.size // run)
         fields: dict[str, Any] = dict(
             x=x,
             f=f,
             g=g,
             steps=inverse_curvature(problem.f.coordinate_lipschitz, x.dtype).astype(x.dtype),
-            sampler=Sampler.create(x.size, "shuffle", seed),
+            sampler=Sampler.create(runs, "shuffle", seed),
+            runs=np.empty(runs, np.int64),
+            run=run,
             order=np.empty(x.size, np.int64),
             face=Face.create(min(x.size, _LARGEST_FACE)),
-            row_work=problem.f.epoch_work / x.size,
+            row_work=row_work,
             damping=16 * float(np.finfo(np.float64).eps),
         )
         if x.size <= _LARGEST_FACE:  # most problems, which need not wait for the rest to compile
@@ -72,7 +79,10 @@ class CoordinateNewtonState(State):
     f: Any
     g: Any
     steps: Array
+    #: Draws the order of the `runs`, each of `run` coordinates.
     sampler: Sampler
+    runs: Array
+    run: int
     order: Array
     face: Face
     row_work: float
@@ -94,7 +104,12 @@ class CoordinateNewtonState(State):
     def _sweep_and_solve(self) -> None:
         x, f, order = self.x, self.f, self.order
         read = f.rows.read
-        self.sampler.fill(order)
+        self.sampler.fill(self.runs)
+        place = 0
+        for k in range(self.runs.size):
+            first = self.runs[k] * self.run
+            for i in range(first, min(first + self.run, x.size)):
+                order[place], place = i, place + 1
         update_coordinates(f, self.g, x, self.steps, order)
         self.credit += (f.rows.read - read) * self.row_work + 16 * x.size
         m = self._list_free()

@@ -14,4 +14,7 @@ def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
     """a'b, without waking BLAS's threads, which would spin on the cores that kernels need."""
     if a.size <= _BLAS_STAYS_SERIAL:
         return float(np.vdot(a, b))
-    return float(np.einsum("i,i", a.ravel(), b.ravel()))
+    a, b, rest = a.reshape(-1), b.reshape(-1), a.size % _BLAS_STAYS_SERIAL
+    pieces = (vector[rest:].reshape(-1, _BLAS_STAYS_SERIAL) for vector in (a, b))
+    with np.errstate(all="ignore"):  # as `vdot` does
+        return float(np.vecdot(*pieces).sum() + np.vdot(a[:rest], b[:rest]))

@@ -89,8 +89,11 @@ class Smooth(ABC):
         """Roughly the multiplications in one gradient. It spaces the checks for convergence."""
         return 1e6
 
-    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
-        """The gap of f + g at a float64 x, afresh, or None where this pair has none."""
+    def duality_gap(self, g: Proximable, x: Array, slack: float, tol: float) -> Gap | None:
+        """The gap of f + g at a float64 x, afresh, or None where this pair has none.
+
+        A relative gap within `tol` need not be sharpened.
+        """
         return None
 
     def flat_direction(self, guess: Array, effort: int) -> Array | None:

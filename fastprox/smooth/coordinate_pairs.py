@@ -1,7 +1,7 @@
 """Partial derivatives at weight * u + z, where u and z change one coordinate at a time.
 
 Such an oracle has `partial(i, weight)`, `move(i, change_of_u, change_of_z)`, and `refresh(u, z)`,
-which clears rounding drift. All its vectors are float64.
+which clears rounding drift. u, z and their images are float64.
 """
 
 from __future__ import annotations
@@ -14,12 +14,11 @@ import numpy as np
 from fastprox import checks
 from fastprox.lines import Lines
 from fastprox.native import Array, Struct, aligned_zeros, at, inline, jit, parallel
-from fastprox.native.elementary import exp
-from fastprox.native.simd import lanes, load, maximum, minimum, store
 from fastprox.smooth.base import Smooth
 from fastprox.smooth.linear import LinearFit
-from fastprox.smooth.linear.design import Products, share, task_count
-from fastprox.smooth.linear.loss_kernel import CLIPPED, LOGISTIC, SOFTMAX, LossKernel
+from fastprox.smooth.linear.design import Products, share
+from fastprox.smooth.linear.loss_kernel import SOFTMAX, LossKernel
+from fastprox.smooth.linear.oracles import add_feature, along, is_full, place_of
 from fastprox.smooth.quadratic import Quadratic
 
 
@@ -48,7 +47,7 @@ class QuadraticPair(Struct):
 
 @jit
 def _slopes_task(task: int, pair: LinearPair, k: int, weight: float) -> None:
-    first, end = share(task, pair.tasks, pair.slopes.size)
+    first, end = share(task, pair.loss.slope_tasks, pair.slopes.size)
     pair.fill_slopes(first, end, k, weight)
 
 
@@ -60,15 +59,9 @@ class LinearPair(Struct):
     loss: LossKernel
     of_u: Array
     of_z: Array
+    #: In the problem's precision.
     slopes: Array
     sums: Array
-    tasks: int
-
-    @inline
-    def _place(self, i: int) -> tuple[int, int]:
-        """The output and the feature of coordinate i. The intercept's feature is -1."""
-        features, outputs = self.columns.count, len(self.of_z)
-        return divmod(i, features) if i < outputs * features else (i - outputs * features, -1)
 
     @jit
     def _softmax_slope(self, sample: int, k: int, weight: float) -> float:
@@ -93,43 +86,29 @@ class LinearPair(Struct):
             for sample in range(first, end):
                 slopes[sample] = self._slope(sample, k, weight)
             return
-        for i in range(first, end, lanes(slopes)):
-            y, score = load(loss.targets, i), weight * load(self.of_u, i) + load(self.of_z, i)
-            if loss.kind == LOGISTIC:
-                slope = -y / (1.0 + exp(y * score))
-            else:
-                low, high = loss.interval(y)
-                slope = loss.curvature * minimum(maximum(score - y, low), high)
-            store(slopes, i, load(loss.weights, i) * slope)
+        own, of_u, of_z = slopes[first:end], self.of_u[0, first:end], self.of_z[0, first:end]
+        for i in range(own.size):
+            own[i] = weight * of_u[i] + of_z[i]
+        loss.fill_slopes(first, end, slopes, slopes)
 
     @jit
     def partial(self, i: int, weight: float) -> float:
         columns, total = self.columns, 0.0
-        k, j = self._place(i)
-        start, end = columns.span(j) if j >= 0 else (0, columns.length)
-        if 4 * (end - start) <= columns.length:
-            for p in range(start, end):
-                sample: Any = np.int64(columns.index(p, start))
-                total += columns.value(p) * self._slope(sample, k, weight)
-            return total
-        # Whole vectors are faster for a column this full.
-        parallel(_slopes_task, self.tasks, (self, k, weight))
-        if j >= 0:
-            return columns.dot(j, self.slopes)
-        for sample in range(columns.length):
-            total += self.slopes[sample]
+        k, j = place_of(i, columns.count, len(self.of_z))
+        if is_full(columns, j):
+            parallel(_slopes_task, self.loss.slope_tasks, (self, k, weight))
+            return along(columns, j, self.slopes)
+        start, end = columns.span(j)
+        for p in range(start, end):
+            sample: Any = np.int64(columns.index(p, start))
+            total += columns.value(p) * self._slope(sample, k, weight)
         return total
 
     @jit
     def move(self, i: int, change_of_u: float, change_of_z: float) -> None:
-        k, j = self._place(i)
-        of_u, of_z = self.of_u[k], self.of_z[k]
-        if j >= 0:
-            self.columns.add(j, change_of_u, of_u)
-            self.columns.add(j, change_of_z, of_z)
-        for sample in range(self.columns.length if j < 0 else 0):
-            of_u[sample] += change_of_u
-            of_z[sample] += change_of_z
+        k, j = place_of(i, self.columns.count, len(self.of_z))
+        add_feature(self.columns, j, change_of_u, self.of_u[k])
+        add_feature(self.columns, j, change_of_z, self.of_z[k])
 
     @jit
     def refresh(self, u: Array, z: Array) -> None:
@@ -154,9 +133,8 @@ def coordinate_pair(f: Smooth, method: str) -> Struct:
             loss=f.model.loss,
             of_u=aligned_zeros(design.shape, np.float64),
             of_z=aligned_zeros(design.shape, np.float64),
-            slopes=aligned_zeros(design.shape[1], np.float64),
+            slopes=aligned_zeros(design.shape[1], f.dtype),
             sums=design.scratch(),
-            tasks=1 if f.model.loss.kind == CLIPPED else task_count(16 * design.samples, 8),
         )
     raise checks.NotApplicableError(
         f"{method} needs a Quadratic or a LinearFit, but f is a {type(f).__name__}. "

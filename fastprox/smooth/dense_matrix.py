@@ -78,13 +78,18 @@ def _triangle_task(task: int, rows: DenseRows, x: Array) -> None:
         xd = x[i + 3] if i + 3 < n else like(x, 0)
         sa = sb = sc = sd = splat(x, 0)
         block = i - i % width
-        for j in range(0, min(block + width, n - width + 1), width):
+        for j in range(0, block, width):
             qa, qb = load_like(entries, a + j, x), load_like(entries, b + j, x)
             qc, qd = load_like(entries, c + j, x), load_like(entries, d + j, x)
             xj = load(x, j)
             sa, sb, sc, sd = sa + qa * xj, sb + qb * xj, sc + qc * xj, sd + qd * xj
-            if j < block:  # the block on the diagonal is read whole, for its rows only
-                store(out, j, load(out, j) + qa * xa + qb * xb + qc * xc + qd * xd)
+            store(out, j, load(out, j) + qa * xa + qb * xb + qc * xc + qd * xd)
+        if block + width <= n:  # the block on the diagonal is read whole, for its rows only
+            xj = load(x, block)
+            sa += load_like(entries, a + block, x) * xj
+            sb += load_like(entries, b + block, x) * xj
+            sc += load_like(entries, c + block, x) * xj
+            sd += load_like(entries, d + block, x) * xj
         ta, tb, tc, td = total(sa), total(sb), total(sc), total(sd)
         j = block if block + width > n else n
         while j < n:
@@ -175,7 +180,7 @@ class DenseMatrix(SymmetricMatrix):
         self.size, self.dtype = len(entries), entries.dtype
         self.diagonal = entries.diagonal().astype(np.float64)
         n = self.size
-        tasks = 1 if n * n < 4 * _ENTRIES_PER_TASK else min(2 * (1 + n // 1024), _MOST_TASKS)
+        tasks = 1 if n * n < 4 * _ENTRIES_PER_TASK else min(2 * max(n // 300, 1), _MOST_TASKS)
         # Bands of equal area.
         starts = [int(n * math.sqrt(task / tasks)) for task in range(tasks)]
         self._spare_rows: dict[np.dtype[Any], Rows] = {}

@@ -171,7 +171,7 @@ class Quadratic(Smooth):
         oracle.current[:] = matrices.product(oracle.rows, x) + oracle.linear  # compiled already
         return oracle
 
-    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
+    def duality_gap(self, g: Proximable, x: Array, slack: float, tol: float) -> Gap | None:
         """Fenchel's gap at the dual point -grad f(x), which is finite where g* is."""
         if not (g.convex and g.conjugate_is_finite):
             return None
@@ -182,7 +182,7 @@ class Quadratic(Smooth):
         gap = penalty + kernel.conjugate_value(-gradient, slack) + (form + linear)
         objective = form / 2 + linear + penalty
         scale = max(abs(objective), form / 2)
-        if gap > 64 * slack * scale and self.size <= _LARGEST_FOR_MU:
+        if gap > max(64 * slack, tol) * scale and self.size <= _LARGEST_FOR_MU:
             # Far bounds multiply the gradient's rounding errors. Once a step no longer moves x,
             # that is all this gap shows, and mu is worth its cost.
             largest = float(self.matrix.diagonal.max()) or 1.0

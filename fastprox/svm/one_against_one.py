@@ -75,7 +75,7 @@ class PairDual(Problem):
         return whole, whole.survey(self._everyone), dot(alpha, gradient - 1) / 2
 
     @np.errstate(all="ignore")
-    def certify(self, x: ArrayLike, x0: Array | None = None) -> Certificate:
+    def certify(self, x: ArrayLike, x0: Array | None = None, tol: float = 0.0) -> Certificate:
         _, violation, objective = self._survey(np.asarray(x, np.float64))
         error = _STRICTNESS * violation if math.isfinite(objective) else math.inf
         return Certificate(objective, None, error)

@@ -26,7 +26,7 @@ class Aiming(Method):
     """
 
     tol: float | None = None
-    settles = True
+    settles_below = math.inf
 
     def __post_init__(self) -> None:
         if self.tol is not None:

@@ -36,12 +36,14 @@ from fastprox.smooth.linear.svm_dual import row_squares, stretched_gap
 _EPS = float(np.finfo(np.float64).eps)
 _LARGEST_FACE = 1024
 # Longer steps than the exact ones save about a quarter of the sweeps.
-_RELAXATION = 1.4
+_RELAXATION = 1.3
 # A sample is set aside once its slope exceeds this share of the last sweep's worst violation.
 _SHRINKING = 0.2
 # A review comes after this many passes' worth of visits, or once the gap has fallen this far.
 _PASSES_PER_REVIEW, _REDUCTION = 3.0, 0.1
 _IDLE_ITERATIONS = 8
+# The gap is noisy, so one iteration is taken to lower its logarithm by this much at least.
+_LEAST_RATE = 0.3
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,14 @@ def _sweeps(
         primal=primal,
         bias_weight=bias_weight,
         order=np.arange(design.samples, dtype=np.uint32),
+        lagging=np.empty(design.samples, np.uint32),
         key=stream_key(seed),
         active=design.samples,
     )
 
 
-def _visit_work(design: Design) -> float:
+def visit_work(design: Design) -> float:
+    """That of one coordinate step."""
     return 12 + 2 * design.work / design.samples
 
 
@@ -107,15 +111,15 @@ class HingeSearch(Search):
             x = x.clip(0, problem.costs)
             table[:, columns.VALUE], primal = x * f.signs, f.primal(x)
         self._sweeps = _sweeps(f.design, table, primal, f.bias_weight, seed)
-        self._problem, self._patience = problem, expected_work(f.design) / 2
+        self._problem, self._rival_work = problem, expected_work(f.design)
         self._idle, self._least_error = 0, math.inf
         self._face: Face | None = None
         self._credit, self._damping, self._gap, self._size = 0.0, 1e-13, math.inf, 0.0
 
     def iterate(self) -> bool:
-        sweeps, design, each = self._sweeps, self._f.design, _visit_work(self._f.design)
+        sweeps, design, each = self._sweeps, self._f.design, visit_work(self._f.design)
         goal = max(0.5 * self.aim() * self._size, _REDUCTION * self._gap) if self._size else 0.0
-        visits, size = sweeps.visits, self._size
+        visits, size, error, began = sweeps.visits, self._size, self.error, self.work
         allowed = min(_PASSES_PER_REVIEW * design.samples + 4 * CALL_WORK / each, SLICE / each)
         sweeps.sweep_boxes(goal, int(allowed) if size else 1, _SHRINKING, _RELAXATION)
         work = (sweeps.visits - visits) * each
@@ -130,9 +134,18 @@ class HingeSearch(Search):
         # The dual's value levels off long before the gap does.
         idle = abs(self._size - size) <= 16 * _EPS * size and self.error >= self._least_error
         self._idle, self._least_error = (self._idle + 1) * idle, min(self._least_error, self.error)
-        if self.work > self._patience and not self.has_arrived():
+        if not self.has_arrived() and self._is_slow(error, self.work - began):
             self.hand_over(MultiplierSearch(self._problem, self.x, self.tol))
         return self.has_arrived() or self._idle >= _IDLE_ITERATIONS
+
+    def _is_slow(self, error: float, work: float) -> bool:
+        """Whether Newton's method would be done sooner, if this `work` reduced this `error`."""
+        if self.work > self._rival_work / 2:
+            return True
+        if not (0 < self.error < math.inf and error < math.inf):
+            return False
+        remaining, rate = math.log(self.error / (self.tol or _EPS)), math.log(error / self.error)
+        return work * remaining > max(rate, _LEAST_RATE) * self._rival_work
 
     def _solve_faces(self) -> float:
         """Solve on the free samples, or on parts of them, as far as the sweeps have paid for it."""
@@ -225,7 +238,7 @@ class RidgeSearch(Search):
         objective, sweeps, model = self._objective, self._sweeps, self._objective.model
         design, limit, aim = model.design, self.work + SLICE, self.aim()
         for count in range(1, 100):
-            self.work += sweeps.active * _visit_work(design) + CALL_WORK
+            self.work += sweeps.active * visit_work(design) + CALL_WORK
             self._sweep()
             if self.work > limit or self._is_slow() or (count > 1 and sweeps.gap <= self._due):
                 break

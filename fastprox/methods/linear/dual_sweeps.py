@@ -16,15 +16,20 @@ import numpy as np
 
 from fastprox.lines import Lines
 from fastprox.methods.face import Face
-from fastprox.native import Array, Mutable, Struct, inline, jit
+from fastprox.native import Array, Mutable, Struct, at, inline, jit
 from fastprox.native.parameters import as_matrix
 from fastprox.native.prefetch import prefetch
-from fastprox.native.sampling import random_below
+from fastprox.native.sampling import shuffle
 from fastprox.native.simd import maximum, minimum
 
 #: The columns of `DualSweeps.table`, which holds all that a step needs in one cache line.
 VALUE, TARGET, LOW, HIGH, RIDGE, SQUARE, STEP, LOGIT = range(8)
+#: Where there is no logit, the size of the slope that last moved the sample.
+PULL = LOGIT
 _AHEAD = 6
+# Near-duplicate samples converge far more slowly than the rest. So those whose slopes exceed the
+# mean by this factor get up to this many sweeps of their own after each full one.
+_LAGGING, _EXTRA_SWEEPS = 3.0, 8
 _MOST_NEWTON_STEPS = 20
 # A logistic step is passed over if it would gain under this share of the last sweep's mean gain.
 _NEGLIGIBLE = 0.02
@@ -48,6 +53,8 @@ class DualSweeps(Struct):
     bias_weight: float
     #: The first `active` entries are the samples that sweeps visit.
     order: Array
+    #: Room for the samples that lag.
+    lagging: Array
     key: int
     active: Mutable[int]
     #: A sample at a bound is set aside if its slope presses it there by more than this.
@@ -57,49 +64,68 @@ class DualSweeps(Struct):
     gap: Mutable[float] = math.inf
     free: Mutable[int] = 0
 
-    @jit
-    def _shuffle(self) -> None:
-        order, first = self.order, self.visits
-        for k in range(self.active - 1, 0, -1):
-            other = np.uint64(random_below(self.key, first + k, k + 1))
-            order[np.uint64(k)], order[other] = order[other], order[np.uint64(k)]
-        self.visits += self.active
+    @inline
+    def _shuffle(self, samples: Array) -> None:
+        shuffle(samples, self.key, self.visits)
+        self.visits += samples.size
 
     @inline
-    def _fetch(self, k: int) -> None:
-        coming = np.int64(self.order[np.uint64(min(k + _AHEAD, self.order.size - 1))])
+    def _fetch(self, samples: Array, k: int) -> None:
+        coming = np.int64(at(samples, min(k + _AHEAD, samples.size - 1)))
         self.rows.fetch(coming)
         prefetch(self.table, 8 * coming)
 
     @jit
+    def _visit(self, samples: Array, relaxation: float) -> tuple[int, int, float, float, float]:
+        """Step on each. Those that are not to be set aside end at the front.
+
+        Gives the counts of those and of the free, the gap, and the largest and the mean pull.
+        """
+        rows, table, primal, threshold = self.rows, self.table, self.primal, self.threshold
+        kept, moved, free, gap, worst, total, bias = np.uint64(0), 0, 0, 0.0, 0.0, 0.0, primal[-1]
+        self._shuffle(samples)
+        for k in range(samples.size):
+            self._fetch(samples, k)
+            i = at(samples, k)
+            own = table[i]
+            old, low, high = own[VALUE], own[LOW], own[HIGH]
+            slope = rows.dot(np.int64(i), primal) + (bias - own[TARGET] + own[RIDGE] * old)
+            new = minimum(maximum(old - relaxation * own[STEP] * slope, low), high)
+            samples[kept] = i
+            if new != old:
+                own[VALUE], own[PULL], bias = new, abs(slope), bias + self.bias_weight * (new - old)
+                rows.add(np.int64(i), new - old, primal)
+                gap += _gap_term(old, low, high, own[RIDGE], slope)
+                worst, total = maximum(worst, abs(slope)), total + abs(slope)
+                moved, free = moved + 1, free + ((low < new) & (new < high))
+                kept += np.uint64(1)
+            else:
+                own[PULL] = 0.0
+                kept += np.uint64(abs(slope) <= threshold)
+        primal[-1] = bias
+        return int(kept), free, gap, worst, total / max(moved, 1)
+
+    @inline
+    def _visit_the_lagging(self, least_pull: float, relaxation: float) -> None:
+        order, lagging, count = self.order, self.lagging, np.uint64(0)
+        for k in range(self.active):
+            lagging[count] = order[k]
+            count += np.uint64(self.table[order[k], PULL] > least_pull)
+        left = int(count)
+        for _ in range(min(_EXTRA_SWEEPS, self.active // max(left, 1))):
+            left = self._visit(lagging[:left], relaxation)[0]
+
+    @jit
     def sweep_boxes(self, goal: float, visits: int, shrinking: float, relaxation: float) -> None:
         """Sweep, with shrinking, until `gap` meets the goal or this many visits are made."""
-        rows, table, primal, order = self.rows, self.table, self.primal, self.order
-        end, bias = self.visits + visits, primal[-1]
+        end = self.visits + visits
         while True:
-            self._shuffle()
-            kept, free, gap, worst, threshold = np.uint64(0), 0, 0.0, 0.0, self.threshold
-            for k in range(self.active):
-                self._fetch(k)
-                i = order[np.uint64(k)]
-                own = table[i]
-                old, low, high = own[VALUE], own[LOW], own[HIGH]
-                slope = rows.dot(np.int64(i), primal) + (bias - own[TARGET] + own[RIDGE] * old)
-                new = minimum(maximum(old - relaxation * own[STEP] * slope, low), high)
-                order[kept] = i
-                if new != old:
-                    own[VALUE], bias = new, bias + self.bias_weight * (new - old)
-                    rows.add(np.int64(i), new - old, primal)
-                    gap += _gap_term(old, low, high, own[RIDGE], slope)
-                    worst, free = maximum(worst, abs(slope)), free + ((low < new) & (new < high))
-                    kept += np.uint64(1)
-                else:
-                    kept += np.uint64(abs(slope) <= threshold)
-            self.active, self.free, self.gap = int(kept), free, gap
+            found = self._visit(self.order[: self.active], relaxation)
+            self.active, self.free, self.gap, worst, mean = found
             self.threshold = shrinking * worst
-            if not gap > goal or self.visits >= end:
+            self._visit_the_lagging(_LAGGING * mean, relaxation)
+            if not self.gap > goal or self.visits >= end:
                 break
-        primal[-1] = bias
 
     @jit
     def review(self, scores: Array) -> tuple[float, float]:
@@ -123,9 +149,9 @@ class DualSweeps(Struct):
         rows, table, primal, order = self.rows, self.table, self.primal, self.order
         bias, gap = primal[-1], 0.0
         negligible = _NEGLIGIBLE * self.gap / self.active if self.visits else 0.0
-        self._shuffle()
-        for k in range(self.active):
-            self._fetch(k)
+        self._shuffle(order)
+        for k in range(order.size):
+            self._fetch(order, k)
             i = order[np.uint64(k)]
             own = table[i]
             y, cost, logit = own[TARGET], own[HIGH], own[LOGIT]

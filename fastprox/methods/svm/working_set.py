@@ -36,7 +36,7 @@ class WorkingSet(Method):
     shrinking: bool = True
     report: Callable[[float], None] | None = field(default=None, compare=False, repr=False)
 
-    settles: ClassVar[bool] = True
+    settles_below: ClassVar[float] = math.inf
 
     def __post_init__(self) -> None:
         self._set("tol", checks.non_negative(self.tol, "tol"))

@@ -13,6 +13,7 @@ from fastprox.data_matrix import DataMatrix
 from fastprox.lines import Lines
 from fastprox.native import Array, Struct, at, inline, jit, parallel
 from fastprox.native.parameters import as_matrix
+from fastprox.native.simd import lane_count
 
 _ENTRIES_PER_TASK = 12_000
 _MOST_TASKS = 16
@@ -20,11 +21,12 @@ _MOST_TASKS = 16
 _ENTRIES_PER_BLOCK = 8_000
 # A dense row is read entry by entry, not whole, if under one coefficient in this many is nonzero.
 _SPARSITY = 24
+_VECTOR = lane_count(np.float32)
 
 
 def padded(count: int) -> int:
-    """The length of a vector over `count` samples: whole SIMD vectors and whole cache lines."""
-    return count + -count % 8
+    """The length of a vector over `count` samples: whole SIMD vectors, in either precision."""
+    return count + -count % _VECTOR
 
 
 def task_count(work: float, most: float = _MOST_TASKS) -> int:
@@ -35,8 +37,8 @@ def task_count(work: float, most: float = _MOST_TASKS) -> int:
 
 @inline
 def share(task: int, tasks: int, count: int) -> tuple[int, int]:
-    """A task's stretch of `count` items. It begins on a multiple of eight."""
-    size = (count + 8 * tasks - 1) // (8 * tasks) * 8
+    """A task's stretch of `count` items. It begins on a whole vector."""
+    size = (count + _VECTOR * tasks - 1) // (_VECTOR * tasks) * _VECTOR
     return min(task * size, count), min((task + 1) * size, count)
 
 
@@ -185,7 +187,7 @@ class Design:
             features=self.features,
             tasks=task_count(self.work),
             summing_tasks=summing,
-            block=max(padded(block), 8) if outputs > 1 else lines.count,
+            block=padded(block or 1) if outputs > 1 else lines.count,
         )
 
     def scratch(self) -> Array:

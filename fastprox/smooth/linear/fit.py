@@ -23,7 +23,7 @@ from fastprox.smooth.linear.gram import add_gram
 from fastprox.smooth.linear.lazy import row_steps
 from fastprox.smooth.linear.loss_kernel import LossKernel, check_loss
 from fastprox.smooth.linear.model import Model
-from fastprox.smooth.linear.oracles import Coordinates, Gradients
+from fastprox.smooth.linear.oracles import Coordinates, gradient_oracle
 from fastprox.smooth.linear.penalty import Penalty, WithIntercept, is_piecewise, parts_of
 from fastprox.smooth.linear.samples import LinearSamples, largest_weighted_square
 from fastprox.smooth.quadratic import Quadratic
@@ -115,16 +115,14 @@ class LinearFit(FiniteSum):
         return small and self.model.loss.quadratic and self.dtype == np.float64
 
     def gradients(self, x: Array) -> Any:
-        return (
-            self._quadratic.gradients(x) if self._has_small_gram else Gradients.create(self.model)
-        )
+        if self._has_small_gram:
+            return self._quadratic.gradients(x)
+        return gradient_oracle(self.model, x)
 
     def coordinates(self, x: Array) -> Any:
         if self._has_small_gram:
             return self._quadratic.coordinates(x)
-        oracle = Coordinates.create(self.model, columns=self.data.columns)
-        oracle.refresh(x)
-        return oracle
+        return Coordinates.create(self.model, x)
 
     def samples(self, x: Array, g: Proximable, batch_size: int = 1) -> Samples:
         return LinearSamples.create(self.model, x, g, batch_size, anchored=False, follows=False)
@@ -184,10 +182,10 @@ class LinearFit(FiniteSum):
             bound = self._bound = (g, Objective(model, penalty))
         return bound[1]
 
-    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
+    def duality_gap(self, g: Proximable, x: Array, slack: float, tol: float) -> Gap | None:
         if is_piecewise(g):
             objective = self.objective(g)
-            return objective.gap(x, slack) if objective.has_gap else None
+            return objective.gap(x, slack, tol) if objective.has_gap else None
         main, on_intercept = parts_of(g)
         if not (main.convex and main.coercive and isinstance(on_intercept, Zero | None)):
             return None

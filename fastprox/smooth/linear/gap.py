@@ -122,9 +122,12 @@ def _is_at_rounding_level(
 
     `size` is that of the scores, before the terms of x are added.
     """
+    total = square = 0.0
     for i in range(x.size):
         if x[i] != 0:
-            size += math.sqrt(lipschitz[i]) * abs(x[i])
+            term = math.sqrt(lipschitz[i]) * abs(x[i])
+            total, square = total + term, square + term * term
+    size += min(total, 4 * math.sqrt(square))  # many rounding errors partly cancel
     for i in range(x.size):
         least, most = g.slopes_at(i, x[i])
         excess = max(least + gradient[i], -gradient[i] - most, 0.0)
@@ -197,7 +200,7 @@ class Objective:
         _, gap, scale = _result(self.model, objective, self.estimate(point).gap, slack)
         return max(gap, 0.0) / scale if scale else float(gap > 0)
 
-    def gap(self, x: Array, slack: float) -> Gap:
+    def gap(self, x: Array, slack: float, tol: float) -> Gap:
         """The certificate of x, which is in the problem's own coordinates."""
         model, kernel = self.model, self.penalty.kernel
         point = model.at(model.inner(x))
@@ -210,7 +213,7 @@ class Objective:
             gap = self._gap_with_unpenalised(point, costly and gap > _HOPELESS * abs(objective))
         # The gap of a kink or a weak square is of first order in the gradient's error. When x is
         # as good as its precision allows, correcting u on all free coordinates shows as much.
-        if gap > 64 * slack * abs(objective) and x.any():
+        if gap > max(64 * slack, tol) * abs(objective) and x.any():
             size = math.sqrt(point.value) + sum(map(abs, x[model.design.coefficients :].tolist()))
             facts = (point.x, point.gradient, model.coordinate_lipschitz, size, slack)
             if _is_at_rounding_level(kernel, *facts):

@@ -16,7 +16,18 @@ import numpy as np
 from fastprox import losses
 from fastprox.native import Array, Struct, at, inline, jit, parallel
 from fastprox.native.elementary import exp, log, log1p
-from fastprox.native.simd import lanes, largest, load, maximum, minimum, select, splat, store, total
+from fastprox.native.simd import (
+    lanes,
+    largest,
+    load,
+    load_like,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+    total,
+)
 from fastprox.native.sums import dot
 from fastprox.smooth.linear.design import padded, share, task_count
 
@@ -41,6 +52,12 @@ def _evaluate_task(
         sums[task] = loss._logistic(first, end, scores, slopes, curvatures)
     else:
         sums[task] = loss._softmax(first, end, scores, slopes, curvatures)
+
+
+@jit
+def _slopes_task(task: int, loss: LossKernel, scores: Array, slopes: Array) -> None:
+    first, end = share(task, loss.slope_tasks, loss.weights.size)
+    loss.fill_slopes(first, end, scores, slopes)
 
 
 @jit
@@ -85,6 +102,7 @@ class LossKernel(Struct):
     delta: float
     one_sided: bool
     tasks: int
+    slope_tasks: int
 
     @classmethod
     def create(cls, loss: losses.Loss, y: Array, weights: Array | None, outputs: int) -> LossKernel:
@@ -107,6 +125,7 @@ class LossKernel(Struct):
             delta=getattr(loss, "delta", math.inf),
             one_sided=isinstance(loss, losses.SquaredHinge),
             tasks=task_count(targets.size * (1 if kind == CLIPPED else 8), 8),
+            slope_tasks=task_count(targets.size * (0.25 if kind == CLIPPED else 1.5), 8),
         )
 
     @property
@@ -139,6 +158,46 @@ class LossKernel(Struct):
             mass += slopes[k, i]
         for k in range(len(scores)):
             slopes[k, i] = self.weights[i] * (slopes[k, i] / mass - self.targets[k, i])
+
+    @jit
+    def fill_slopes(self, first: int, end: int, scores: Array, slopes: Array) -> None:
+        """The slopes alone, in any precision and perhaps in place. `first` begins a vector."""
+        weights, targets = self.weights, self.targets
+        if self.kind == SOFTMAX:
+            self._softmax_slopes(first, end, scores, slopes)
+        elif self.kind == LOGISTIC:
+            for i in range(first, end, lanes(scores)):
+                y, weight = load_like(targets, i, scores), load_like(weights, i, scores)
+                store(slopes, i, -y * weight / (1.0 + exp(y * load(scores, i))))
+        else:
+            for i in range(first, end, lanes(scores)):
+                y, weight = load_like(targets, i, scores), load_like(weights, i, scores)
+                low, high = self.interval(y)
+                t = minimum(maximum(load(scores, i) - y, low), high)
+                store(slopes, i, self.curvature * weight * t)
+
+    @inline
+    def _softmax_slopes(self, first: int, end: int, scores: Array, slopes: Array) -> None:
+        stride = self.weights.size
+        for i in range(first, end, lanes(scores)):
+            peak, mass = load(scores, i), splat(scores, 0)
+            for place in range(i, scores.size, stride):
+                peak = maximum(load(scores, place), peak)
+            for place in range(i, scores.size, stride):
+                odds = exp(load(scores, place) - peak)
+                store(slopes, place, odds)
+                mass += odds
+            weight, unit = load_like(self.weights, i, scores), 1.0 / mass
+            for place in range(i, scores.size, stride):
+                y = load_like(self.targets, place, scores)
+                store(slopes, place, weight * (load(slopes, place) * unit - y))
+
+    @inline
+    def all_slopes(self, scores: Array, slopes: Array) -> None:
+        if self.slope_tasks == 1:
+            self.fill_slopes(0, self.weights.size, scores, slopes)
+        else:
+            parallel(_slopes_task, self.slope_tasks, (self, scores, slopes))
 
     @jit
     def _clipped(self, first: int, end: int, scores: Array, slopes: Array, bends: Array) -> float:

@@ -176,43 +176,60 @@ class PenaltyKernel(Struct):
         return total
 
 
+@jit
+def _survey(table: Array, is_smooth: Array, unpenalised: Array) -> tuple[bool, bool, bool, int]:
+    """Fill the table's last two rows with the quiet slopes, and the two masks.
+
+    Gives whether g is finite, bounded below and never negative, and its count of last free entries.
+    """
+    finite = bounded = positive = True
+    free = 0
+    for k in range(table.shape[1]):
+        lower, upper, kink = table[0, k], table[1, k], table[2, k]
+        left, right, flat = table[3, k], table[4, k], table[5, k] == 0
+        low = -np.inf if lower == 0 else _QUIET * left if kink == 0 else np.inf
+        high = np.inf if upper == 0 else _QUIET * right if kink == 0 else -np.inf
+        table[6, k] = np.inf if low > 0 or high < 0 or lower > 0 or upper < 0 else low
+        table[7, k] = high
+        no_floor, no_ceiling = lower == -np.inf, upper == np.inf
+        # The nearer slope at which g* becomes infinite, measured outwards from zero.
+        reach = min(-left if flat and no_floor else 1.0, right if flat and no_ceiling else 1.0)
+        is_smooth[k], unpenalised[k] = no_floor and no_ceiling and left == right, reach <= 0
+        finite &= no_floor and no_ceiling
+        bounded &= reach >= 0
+        positive &= left <= 0 <= right
+        free = free + 1 if is_smooth[k] and flat and left == 0 else 0
+    return finite, bounded, positive, free
+
+
 class Penalty:
     """A piecewise g on all of a model's x, with what the methods and the gap need to know of it."""
 
     def __init__(self, g: Proximable, coefficients: int, size: int) -> None:
         main, tail = parts_of(g)
-        covered = size if tail is None else coefficients
-        table = np.array(pieces_of(main), np.float64).reshape(6, -1)
-        self.size, self._shared = size, covered - table.shape[1] + 1
+        covered, pieces = size if tail is None else coefficients, pieces_of(main)
+        own = np.size(pieces.lower)  # type: ignore[union-attr]
+        self.size, self._shared = size, covered - own + 1
+        table = np.empty((8, own + size - covered))
+        table[:6, :own] = np.array(pieces).reshape(6, own)
         if tail is not None:
-            table = np.column_stack([table, *[pieces_of(tail)] * (size - coefficients)])  # type: ignore[list-item]
-        self.table = pieces = Pieces(*np.ascontiguousarray(table))
-        compiled = PiecewiseKernel(**pieces._asdict())
-        kinked = pieces.kink == 0
-        low = np.where(pieces.lower == 0, -np.inf, np.where(kinked, _QUIET * pieces.left, np.inf))
-        high = np.where(pieces.upper == 0, np.inf, np.where(kinked, _QUIET * pieces.right, -np.inf))
-        low[(low > 0) | (high < 0) | (pieces.lower > 0) | (pieces.upper < 0)] = np.inf
+            table[:6, own:] = np.array(pieces_of(tail)).reshape(6, -1)
+        self._smooth, unpenalised = np.empty((2, table.shape[1]), bool)
+        #: Whether g has no bounds, and whether it is bounded below.
+        self.finite, self.bounded, positive, free = _survey(table, self._smooth, unpenalised)
+        *rows, low, high = table
+        self.table = Pieces(*rows)
+        compiled = PiecewiseKernel(**self.table._asdict())
         self.kernel = PenaltyKernel(
             pieces=compiled, shared=self._shared, quiet_low=low, quiet_high=high
         )
-        no_floor, no_ceiling = pieces.lower == -np.inf, pieces.upper == np.inf
-        self._smooth = no_floor & no_ceiling & (pieces.left == pieces.right)
-        #: Whether g has no bounds, and whether it has no kinks either.
-        self.finite = bool((no_floor & no_ceiling).all())
-        self.smooth = bool(self._smooth.all())
-        flat = pieces.curvature == 0
-        # The slopes at which g* becomes infinite, measured outwards from zero.
-        reach = np.minimum(
-            np.where(flat & no_floor, -pieces.left, 1), np.where(flat & no_ceiling, pieces.right, 1)
-        )
-        #: Whether g is bounded below.
-        self.bounded = bool(reach.min() >= 0)
+        #: Whether g has neither bounds nor kinks.
+        self.smooth = np.count_nonzero(self._smooth) == self._smooth.size
         #: A lower bound on g.
-        self.floor = 0.0 if pieces.left.max() <= 0 <= pieces.right.min() else -np.inf
+        self.floor = 0.0 if positive else -np.inf
         #: The coordinates along which g does not grow, in one direction or both.
-        self.unpenalised = self._coordinates(reach <= 0)
-        free = self._smooth & flat & (pieces.left == 0)
-        self.free_intercept = size > coefficients and bool(free[coefficients - size :].all())
+        self.unpenalised = self._coordinates(unpenalised)
+        self.free_intercept = 0 < min(size - coefficients, table.shape[1]) <= free
 
     def lively(self, x: Array, gradient: Array) -> Array:
         """The coordinates that can add to the gap or join a working set."""
@@ -220,7 +237,7 @@ class Penalty:
         return listed[: self.kernel.list_lively(x, gradient, listed)].copy()
 
     def _coordinates(self, chosen: Array) -> Array:
-        slots = np.flatnonzero(chosen)
+        slots = chosen.nonzero()[0]
         if chosen[0]:
             return np.concatenate([np.arange(self._shared), slots[1:] + self._shared - 1])
         return slots + (self._shared - 1)

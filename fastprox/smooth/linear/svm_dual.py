@@ -157,7 +157,7 @@ class SVMDual(Smooth):
     def epoch_work(self) -> float:
         return 2.0 * (self.data.entries + sum(self.data.shape))
 
-    def duality_gap(self, g: Proximable, x: Array, slack: float) -> Gap | None:
+    def duality_gap(self, g: Proximable, x: Array, slack: float, tol: float) -> Gap | None:
         """With the box [0, C], this is the primal objective plus the dual's."""
         if not (g.convex and g.conjugate_is_finite):
             return None
