@@ -14,7 +14,6 @@ from fastprox import checks, losses
 from fastprox.data_matrix import DataMatrix
 from fastprox.estimators import base
 from fastprox.estimators.linear import LinearModel, elastic_net, flag, fraction
-from fastprox.methods.linear import LinearSVM
 from fastprox.native import Array
 from fastprox.problem import Problem
 from fastprox.proximal.piecewise import Pieces, Piecewise
@@ -22,6 +21,7 @@ from fastprox.result import Result
 from fastprox.smooth.linear import LinearFit
 from fastprox.smooth.linear.penalty import WithIntercept
 from fastprox.solve import solve
+from fastprox.svm.weighted_linear import fit_linear_svm
 
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 # A mean loss this small is reached only as the coefficients grow without bound.
@@ -236,14 +236,8 @@ class LinearSVC(_Classifier):
         return self
 
     def _fit_hinge(self, data: DataMatrix, signs: Array, C: float, costs: Array | None) -> _Fit:
-        weights, dtype = self._weights(data.shape[1]), data.dtype
-        if not np.all(weights):
-            raise ValueError("penalty_weights must all be positive with loss='hinge'")
-        if np.ndim(weights):
-            data = data.with_columns(np.multiply, weights**-0.5)
         scaling = checks.positive(self.intercept_scaling, "intercept_scaling") * self.fit_intercept
-        problem = LinearSVM(data, signs, C, intercept_scaling=scaling, sample_weight=costs)
-        result = solve(problem, warn=False, **self._options())
-        w, b = problem.primal_solution(result.x)
-        w = w * weights**-0.5 if np.ndim(weights) else w
+        terms = dict(C=C, intercept_scaling=scaling, sample_weight=costs)
+        weights, dtype = self._weights(data.shape[1]), data.dtype
+        w, b, result = fit_linear_svm(data, signs, weights, self._options(), **terms)
         return w[None].astype(dtype, copy=False), np.array([b], dtype), result.gap or 0.0, result

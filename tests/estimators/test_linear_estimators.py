@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from fastprox.estimators import ElasticNet, Lasso, LassoCV, LinearSVC, LogisticRegression
 from tests.helpers import run_python
-from tests.linear_models import sample
+from tests.linear_models import conic_optimum, sample, with_ones
 
 TIGHT = dict(tol=1e-12, max_iter=10**6)
 WEIGHTS = np.arange(61) % 3 + 0.5
@@ -164,7 +164,6 @@ def test_falling_short_warns_in_scikit_learns_terms():
         (LogisticRegression(C=0), "C must be positive"),
         (LinearSVC(penalty="l1", loss="hinge"), "needs loss='squared_hinge'"),
         (LinearSVC(multi_class="crammer_singer"), "multi_class must be one of 'ovr'"),
-        (LinearSVC(loss="hinge", penalty_weights=np.arange(9)), "must all be positive"),
     ],
 )
 def test_bad_parameters_are_named(estimator, message):
@@ -209,3 +208,28 @@ def test_a_missing_scikit_learn_names_the_extra():
             print(error)
     """
     assert 'pip install ".[sklearn]"' in run_python(code)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-8])
+@pytest.mark.parametrize("C", [1e-4, 1.0, 100.0])
+@pytest.mark.parametrize(
+    ("form", "columns", "free"), [(np.array, 9, 2), (np.array, 9, 9), (sp.csr_array, 120, 3)]
+)
+def test_the_hinge_with_unpenalised_features(form, columns, free, C, tol):
+    X, y = sample("hinge", columns=columns)
+    X[:, 0] = 1e3 * X[:, 0] + 500
+    weights = np.r_[np.zeros(free), np.linspace(0.5, 2, columns - free)]
+    model = LinearSVC(loss="hinge", C=C, tol=tol, penalty_weights=weights).fit(form(X), y)
+    ridge, w = np.append(weights, 1), np.append(model.coef_, model.intercept_)
+    optimum = C * len(y) * conic_optimum(with_ones(X), y, "hinge", 0, ridge / (C * len(y)))
+    objective = ridge @ w**2 / 2 + C * (1 - y * model.decision_function(X)).clip(0).sum()
+    assert objective - optimum <= model.dual_gap_ + 1e-9 * optimum
+    assert model.dual_gap_ <= tol * objective
+
+
+def test_unpenalised_features_that_separate_the_classes():
+    X, _ = sample("hinge")
+    X[:, 1] = 0
+    weights = np.arange(9) > 1
+    model = LinearSVC(loss="hinge", penalty_weights=weights).fit(X, y := X[:, 0] > 0.1)
+    assert model.score(X, y) == 1

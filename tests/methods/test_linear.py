@@ -75,6 +75,20 @@ def test_linear_svm(method, form, columns, scaling):
     assert primal + result.objective == pytest.approx(result.gap, abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    "method", [fp.DualCoordinate(), fp.AugmentedLagrangian(), fp.CoordinateGradient()], ids=repr
+)
+def test_linear_svm_with_an_offset(method):
+    X, y = sample("hinge")
+    offset = np.linspace(-2, 2, len(y))
+    problem = fp.LinearSVM(X, y, 0.1, offset=offset)
+    alpha = fp.solve(problem, method).x
+    w, _ = problem.primal_solution(alpha)
+    primal = w @ w / 2 + 0.1 * (1 - y * (X @ w + offset)).clip(0).sum()
+    assert w == pytest.approx(X.T @ (alpha * y))
+    assert primal == pytest.approx(alpha @ (1 - y * offset) - w @ w / 2, rel=1e-7)
+
+
 def test_coordinate_gradient_on_the_linear_svm():
     X, y = sample("hinge")
     problem = fp.LinearSVM(sp.csr_array(X), y, 0.1, intercept_scaling=1)

@@ -119,7 +119,8 @@ class MultiplierSearch(Search):
         f, n = problem.f, x.size
         self._design = design = f.design if f.bias_weight else Design(f.data, intercept=False)
         super().__init__(x, design, tol)
-        self._signs, self._costs = f.signs, np.full(n, problem.costs)
+        self._f, self._signs, self._costs = f, f.signs, np.full(n, problem.costs)
+        self._wanted_costs = f.wanted * self._costs
         self._ridge = np.ones(design.size)
         self._ridge[design.features :] = 1 / (f.bias_weight or 1.0)
         self._stored = StoredHessian(design)
@@ -127,6 +128,7 @@ class MultiplierSearch(Search):
         # Rows: margins, alpha / C before and after its clip and at the stage's start, the latest
         # changes in y alpha, and curvatures.
         self._table = np.zeros((6, design.shape[1]))
+        self._table[0, :n] = 1 - f.wanted
         self._primal, self._pulled = np.zeros(design.size), np.zeros(design.size)
         self._width, self._steps, self._damping, self._size = _FIRST_WIDTH, 0, 0.0, 0.0
         centres = np.divide(x, self._costs, out=np.zeros(n), where=self._costs > 0).clip(0, 1)
@@ -171,9 +173,10 @@ class MultiplierSearch(Search):
             length = _best_length(table[1], self._costs, self._signs, scores, self._width, line)
         self._primal += length * direction
         flips, distance, gap = self._apply(scores, length)
-        total = dot(table[2, :n], self._costs)
+        total = dot(table[2, :n], self._wanted_costs)
         self._size = total - dot(self._ridge * self._primal, self._primal) / 2
-        gap = min(gap, abs(stretched_gap(table[0, :n].min(), -self._size, total)))
+        least = self._f.least_margin(table[0, :n])
+        gap = min(gap, abs(stretched_gap(least, -self._size, total)))
         return flips == 0 and length == 1, -line[0] * length <= _STAGE_ACCURACY * distance, gap
 
     def _resum(self) -> None:

@@ -85,6 +85,7 @@ def _sweeps(
         primal=primal,
         bias_weight=bias_weight,
         order=np.arange(design.samples, dtype=np.uint32),
+        pulls=np.empty(design.samples),
         lagging=np.empty(design.samples, np.uint32),
         key=stream_key(seed),
         active=design.samples,
@@ -103,7 +104,7 @@ class HingeSearch(Search):
         f = self._f = problem.f
         super().__init__(x, f.design, tol)
         table, ends = aligned_zeros((x.size, 8), np.float64), f.signs * problem.costs
-        table[:, columns.TARGET] = f.signs
+        table[:, columns.TARGET] = f.signs * f.wanted
         table[:, columns.LOW], table[:, columns.HIGH] = np.minimum(ends, 0), np.maximum(ends, 0)
         table[:, columns.STEP] = 1 / np.maximum(f.coordinate_lipschitz, 1 / FLAT_STEP)
         primal = np.zeros(f.design.size)
@@ -128,7 +129,7 @@ class HingeSearch(Search):
         scores = design.forward(sweeps.primal)[0]
         self._gap, value = sweeps.review(scores)
         self.x, self._size = abs(sweeps.table[:, columns.VALUE]), abs(value)
-        least_margin = (scores[: design.samples] * self._f.signs).min()
+        least_margin = self._f.least_margin(scores[: design.samples] * self._f.signs)
         gap = min(self._gap, stretched_gap(least_margin, value, self.x.sum()))
         self.error = gap / self._size if self._size else math.inf
         # The dual's value levels off long before the gap does.
@@ -240,6 +241,8 @@ class RidgeSearch(Search):
         for count in range(1, 100):
             self.work += sweeps.active * visit_work(design) + CALL_WORK
             self._sweep()
+            if aim and len(self._gaps) == 1:  # the objective is seldom above the first sweep's gap
+                self._due = aim * sweeps.gap
             if self.work > limit or self._is_slow() or (count > 1 and sweeps.gap <= self._due):
                 break
         self.x = model.outer(sweeps.primal[: design.size].copy(), self.x.dtype)

@@ -24,12 +24,10 @@ from fastprox.native.simd import maximum, minimum
 
 #: The columns of `DualSweeps.table`, which holds all that a step needs in one cache line.
 VALUE, TARGET, LOW, HIGH, RIDGE, SQUARE, STEP, LOGIT = range(8)
-#: Where there is no logit, the size of the slope that last moved the sample.
-PULL = LOGIT
 _AHEAD = 6
-# Near-duplicate samples converge far more slowly than the rest. So those whose slopes exceed the
+# Near-duplicate samples converge far more slowly than the rest. So those whose pulls exceed the
 # mean by this factor get up to this many sweeps of their own after each full one.
-_LAGGING, _EXTRA_SWEEPS = 3.0, 8
+_LAGGING, _EXTRA_SWEEPS, _EXTRA_ENTROPY_SWEEPS = 3.0, 8, 2
 _MOST_NEWTON_STEPS = 20
 # A logistic step is passed over if it would gain under this share of the last sweep's mean gain.
 _NEGLIGIBLE = 0.02
@@ -53,7 +51,8 @@ class DualSweeps(Struct):
     bias_weight: float
     #: The first `active` entries are the samples that sweeps visit.
     order: Array
-    #: Room for the samples that lag.
+    #: How hard each sample of the last sweep was pulled, in its order, and room for those that lag.
+    pulls: Array
     lagging: Array
     key: int
     active: Mutable[int]
@@ -91,29 +90,27 @@ class DualSweeps(Struct):
             old, low, high = own[VALUE], own[LOW], own[HIGH]
             slope = rows.dot(np.int64(i), primal) + (bias - own[TARGET] + own[RIDGE] * old)
             new = minimum(maximum(old - relaxation * own[STEP] * slope, low), high)
-            samples[kept] = i
+            samples[kept], self.pulls[kept] = i, abs(slope) * (new != old)
             if new != old:
-                own[VALUE], own[PULL], bias = new, abs(slope), bias + self.bias_weight * (new - old)
+                own[VALUE], bias = new, bias + self.bias_weight * (new - old)
                 rows.add(np.int64(i), new - old, primal)
                 gap += _gap_term(old, low, high, own[RIDGE], slope)
                 worst, total = maximum(worst, abs(slope)), total + abs(slope)
                 moved, free = moved + 1, free + ((low < new) & (new < high))
                 kept += np.uint64(1)
             else:
-                own[PULL] = 0.0
                 kept += np.uint64(abs(slope) <= threshold)
         primal[-1] = bias
         return int(kept), free, gap, worst, total / max(moved, 1)
 
     @inline
-    def _visit_the_lagging(self, least_pull: float, relaxation: float) -> None:
+    def _list_lagging(self, mean_pull: float) -> tuple[int, int]:
+        """Gives their count, and that of their sweeps, which together cost a full one at most."""
         order, lagging, count = self.order, self.lagging, np.uint64(0)
         for k in range(self.active):
             lagging[count] = order[k]
-            count += np.uint64(self.table[order[k], PULL] > least_pull)
-        left = int(count)
-        for _ in range(min(_EXTRA_SWEEPS, self.active // max(left, 1))):
-            left = self._visit(lagging[:left], relaxation)[0]
+            count += np.uint64(self.pulls[k] > _LAGGING * mean_pull)
+        return int(count), min(_EXTRA_SWEEPS, self.active // max(int(count), 1))
 
     @jit
     def sweep_boxes(self, goal: float, visits: int, shrinking: float, relaxation: float) -> None:
@@ -123,7 +120,9 @@ class DualSweeps(Struct):
             found = self._visit(self.order[: self.active], relaxation)
             self.active, self.free, self.gap, worst, mean = found
             self.threshold = shrinking * worst
-            self._visit_the_lagging(_LAGGING * mean, relaxation)
+            count, sweeps = self._list_lagging(mean)
+            for _ in range(sweeps):
+                count = self._visit(self.lagging[:count], relaxation)[0]
             if not self.gap > goal or self.visits >= end:
                 break
 
@@ -146,9 +145,17 @@ class DualSweeps(Struct):
     @jit
     def sweep_entropies(self) -> None:
         """One sweep for the logistic loss, where a = y HIGH sigmoid(LOGIT)."""
-        rows, table, primal, order = self.rows, self.table, self.primal, self.order
-        bias, gap = primal[-1], 0.0
         negligible = _NEGLIGIBLE * self.gap / self.active if self.visits else 0.0
+        self.gap, mean = self._visit_entropies(self.order, negligible)
+        count, sweeps = self._list_lagging(mean)
+        for _ in range(min(sweeps, _EXTRA_ENTROPY_SWEEPS)):
+            self._visit_entropies(self.lagging[:count], negligible)
+
+    @jit
+    def _visit_entropies(self, order: Array, negligible: float) -> tuple[float, float]:
+        """Step on each. Gives the gap and the mean pull."""
+        rows, table, primal = self.rows, self.table, self.primal
+        bias, gap, total = primal[-1], 0.0, 0.0
         self._shuffle(order)
         for k in range(order.size):
             self._fetch(order, k)
@@ -159,15 +166,10 @@ class DualSweeps(Struct):
             old = share = own[STEP]
             # The root of logit + margin + reach (share - old) lies between logit and -margin.
             excess = logit + margin
-            term = (
-                0.5
-                * cost
-                * share
-                * (1 - share)
-                * excess
-                * excess
-                / (1 + reach * share * (1 - share))
-            )
+            variance = share * (1 - share)
+            term = 0.5 * cost * variance * excess * excess / (1 + reach * variance)
+            self.pulls[k] = pull = math.sqrt(term)
+            total += pull
             if term < negligible and abs(excess) < 1:
                 gap += term
                 continue
@@ -186,7 +188,8 @@ class DualSweeps(Struct):
             own[VALUE] += move
             rows.add(np.int64(i), move, primal)
             bias += self.bias_weight * move
-        primal[-1], self.gap = bias, gap
+        primal[-1] = bias
+        return gap, total / max(order.size, 1)
 
     @jit
     def list_free(self) -> int:

@@ -20,7 +20,7 @@ class LinearSVM(Problem):
 
     x is alpha, with 0 <= alpha_i <= C sample_weight_i, in float64. Labels are +-1, or 0 and 1.
     With an `intercept_scaling` s above zero, b is the weight of a constant feature s, and so costs
-    (b / s)^2 / 2. X is not copied.
+    (b / s)^2 / 2. An `offset` is added to each sample's score. X is not copied.
     """
 
     f: SVMDual
@@ -33,6 +33,7 @@ class LinearSVM(Problem):
         *,
         intercept_scaling: float = 0.0,
         sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> None:
         data = DataMatrix.checked(X)
         labels = checks.vector(y, "y", data.shape[0], np.float64)
@@ -42,16 +43,18 @@ class LinearSVM(Problem):
         if sample_weight is not None:
             self.costs = self.costs * checked_weights(sample_weight, "sample_weight", signs.size)
         scaling = checks.non_negative(intercept_scaling, "intercept_scaling")
-        super().__init__(SVMDual(data, signs, scaling**2), Box(0.0, self.costs))
+        offset = offset if offset is None else checks.vector(offset, "offset", signs.size, float)
+        super().__init__(SVMDual(data, signs, scaling**2, offset), Box(0.0, self.costs))
 
     def _primal(self, alpha: ArrayLike) -> tuple[Array, float]:
         """The primal point that the gap refers to, and its objective."""
         alpha = checks.vector(alpha, "alpha", self.size, np.float64)
         primal = self.f.primal(alpha)
         margins, half_square = self.f.margins(primal), self.f.half_square(primal)
+        wanted = self.f.wanted
         value, factor = min(
-            (t * t * half_square + float((self.costs * np.maximum(1 - t * margins, 0)).sum()), t)
-            for t in (1.0, stretch(margins.min()))
+            (t * t * half_square + float((self.costs * (wanted - t * margins).clip(0)).sum()), t)
+            for t in (1.0, stretch(self.f.least_margin(margins)))
             if t < np.inf
         )
         return primal * factor, value

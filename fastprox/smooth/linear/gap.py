@@ -66,11 +66,11 @@ def _intercepts_corrected(model: Model, point: Point) -> Array:
         return point.slopes - room * (sums / room.sum())
     matrix = -np.einsum("ki,li->kl", room, hessian.probabilities(room))
     matrix[np.diag_indices(len(room))] -= matrix.sum(axis=1)
-    scores = np.repeat(_solved(matrix, sums)[:, None], room.shape[1], axis=1)
+    scores = np.repeat(solve_semidefinite(matrix, sums)[:, None], room.shape[1], axis=1)
     return point.slopes - hessian.applied(room, scores)
 
 
-def _solved(matrix: Array, vector: Array) -> Array:
+def solve_semidefinite(matrix: Array, vector: Array) -> Array:
     """A solution for a positive semidefinite matrix, which may be singular and badly scaled."""
     roots = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
     scaled = matrix / roots / roots[:, None]
@@ -256,7 +256,7 @@ class Objective:
             excess = part.backward(slopes)[places] - wanted
             if (abs(excess) <= allowed[chosen] / 2).all():
                 break
-            step[places] = _solved(matrix, excess)
+            step[places] = solve_semidefinite(matrix, excess)
             wanted = wanted + ridge * step[places]
             slopes = slopes - hessian.applied(room, part.forward(step))
         # What is right but for rounding counts as right.

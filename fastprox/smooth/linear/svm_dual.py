@@ -45,6 +45,7 @@ class DualGradients(Struct):
 
     products: Products
     signs: Array
+    wanted: Array
     bias_weight: float
     signed: Array
     primal: Array
@@ -56,7 +57,7 @@ class DualGradients(Struct):
         signed, primal, value = self.signed[0], self.primal, 0.0
         for i in range(x.size):
             signed[i] = x[i] * self.signs[i]
-            value -= x[i]
+            value -= x[i] * self.wanted[i]
         self.products.backward(self.signed, primal, self.sums)
         for j in range(primal.size - 1):
             value += 0.5 * primal[j] * primal[j]
@@ -69,7 +70,7 @@ class DualGradients(Struct):
         value, scores = self.refresh(x), self.signed[0]
         self.products.forward(self.primal, self.signed, self.sums)
         for i in range(x.size):
-            out[i] = self.signs[i] * scores[i] - 1
+            out[i] = self.signs[i] * scores[i] - self.wanted[i]
         return value
 
     @inline
@@ -84,7 +85,7 @@ class DualCoordinates(DualGradients):
 
     @inline
     def partial(self, i: int) -> float:
-        return self.signs[i] * (self.samples.dot(i, self.primal) + self.primal[-1]) - 1
+        return self.signs[i] * (self.samples.dot(i, self.primal) + self.primal[-1]) - self.wanted[i]
 
     @inline
     def move(self, i: int, change: float) -> None:
@@ -93,13 +94,19 @@ class DualCoordinates(DualGradients):
 
 
 class SVMDual(Smooth):
-    """|sum of alpha_i y_i (x_i, s)|^2 / 2 - sum(alpha), in float64. `bias_weight` is s^2."""
+    """|sum of alpha_i y_i (x_i, s)|^2 / 2 - wanted'alpha, in float64. `bias_weight` is s^2.
+
+    `wanted` is the margin that each sample lacks at w = 0: one, unless its score has an `offset`.
+    """
 
     size: int
 
-    def __init__(self, data: DataMatrix, signs: Array, bias_weight: float) -> None:
+    def __init__(
+        self, data: DataMatrix, signs: Array, bias_weight: float, offset: Array | None
+    ) -> None:
         self.data, self.signs, self.bias_weight = data, signs, bias_weight
-        self.design = Design(data, intercept=True)
+        self.design, self._has_offset = Design(data, intercept=True), offset is not None
+        self.wanted = np.ones(signs.size) if offset is None else 1 - signs * offset
         self.size, self.dtype = signs.size, np.dtype(np.float64)
 
     def _fields(self) -> dict[str, Any]:
@@ -107,6 +114,7 @@ class SVMDual(Smooth):
         return dict(
             products=design.products,
             signs=self.signs,
+            wanted=self.wanted,
             bias_weight=self.bias_weight,
             signed=np.zeros(design.shape),
             primal=np.empty(design.size),
@@ -132,15 +140,19 @@ class SVMDual(Smooth):
     def margins(self, primal: Array) -> Array:
         return self.design.forward(primal)[0, : self.size] * self.signs
 
+    def least_margin(self, margins: Array) -> float:
+        """For `stretch`, which does not apply with an offset."""
+        return 0.0 if self._has_offset else float(margins.min())
+
     def half_square(self, primal: Array) -> float:
         """The primal's penalty."""
         return (dot(primal[:-1], primal[:-1]) + primal[-1] ** 2 / (self.bias_weight or 1.0)) / 2
 
     def evaluate(self, x: Array) -> tuple[float, Array]:
         if not x.any():
-            return 0.0, np.full(x.size, -1.0)
+            return 0.0, -self.wanted
         primal = self.primal(x)
-        return self.half_square(primal) - float(x.sum()), self.margins(primal) - 1
+        return self.half_square(primal) - dot(self.wanted, x), self.margins(primal) - self.wanted
 
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]
@@ -164,9 +176,9 @@ class SVMDual(Smooth):
         (value, gradient), kernel = self.evaluate(x), g.compile(x.size, x.dtype)
         penalty = kernel.value(x, slack)
         gap = penalty + kernel.conjugate_value(-gradient, slack) + dot(gradient, x)
-        if (factor := stretch(1 + gradient.min())) < math.inf:
+        if (factor := stretch(least := self.least_margin(1 + gradient))) < math.inf:
             shortfall = kernel.conjugate_value(1 - factor * (1 + gradient), slack)
-            gap = min(gap, stretched_gap(1 + gradient.min(), value, x.sum()) + penalty + shortfall)
+            gap = min(gap, stretched_gap(least, value, x.sum()) + penalty + shortfall)
         return Gap(value + penalty, gap, abs(value + penalty))
 
     def __repr__(self) -> str:
