@@ -33,6 +33,11 @@ CELLS = list(itertools.product(SHAPES, SHAPES["dense"], ACCURACY, ("well", "badl
 _MOST_ITERATIONS = 20_000
 
 
+def has_intercept(model, cell):
+    """With one, the peers' least squares takes half a minute on the largest sparse data."""
+    return MODELS[model][0] != "squared" or cell[:2] != ("sparse", "large")
+
+
 def name_of(cell):
     return ", ".join(cell) + " conditioned"
 
@@ -61,8 +66,9 @@ def generated(kind, size, dtype, conditioning):
 def judged(model, cell):
     """The problem in float64, and a lower bound on its optimum."""
     (X, y), (loss, l1_ratio, *_) = generated(*cell), MODELS[model]
-    strength = alpha_max(X, y, True) / 20 if l1_ratio else 1 / len(y)
-    case = Case(X.astype(np.float64), y if l1_ratio else np.sign(y), loss, l1_ratio, strength, True)
+    intercept, targets = has_intercept(model, cell), y if l1_ratio else np.sign(y)
+    strength = alpha_max(X, y, intercept) / 20 if l1_ratio else 1 / len(y)
+    case = Case(X.astype(np.float64), targets, loss, l1_ratio, strength, intercept)
     tol = 1e-10 if l1_ratio == 1 else 1e-15
     return case, case.lower_bound(lambda: ours(case, tol).fit(case.X, case.y))
 
@@ -103,7 +109,9 @@ def test_cross_validation(measure, cell, solver):
     """Three folds and 20 strengths, until every held-out error is right to 0.1%."""
     X, y = generated(*cell)
     X, y = by_columns(X), y.astype(X.dtype)
-    settings = dict(alphas=alpha_max(X, y, True) * np.geomspace(1, 0.2, 20), cv=3)
+    intercept = has_intercept("Lasso", cell)
+    alphas = alpha_max(X, y, intercept) * np.geomspace(1, 0.2, 20)
+    settings = dict(alphas=alphas, cv=3, fit_intercept=intercept)
     library = peer("fastprox.estimators" if solver == "fastprox" else "sklearn.linear_model")
     judge = peer("sklearn.linear_model").LassoCV(**settings, tol=1e-7, max_iter=_MOST_ITERATIONS)
     if cell not in _errors:

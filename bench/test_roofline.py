@@ -89,7 +89,9 @@ def linear(is_sparse, method=None):
         X = sparse.random_array((400_000, 20_000), density=2e-3, rng=rng, format="csr")
     else:
         X = rng.standard_normal((100_000, 300))
-    problem = fp.Problem(fp.LinearFit(X, X @ rng.standard_normal(X.shape[1]), fp.losses.Squared()))
+    # Not the squared loss, whose Gram matrix would spare the pass over X.
+    labels = np.sign(X @ rng.standard_normal(X.shape[1]))
+    problem = fp.Problem(fp.LinearFit(X, labels, fp.losses.Logistic()))
     count = X.shape[0] if method else 1
     return (
         problem,
@@ -137,5 +139,6 @@ def test_share_of_the_peak(benchmark, record, peaks, case):
         work / benchmark.stats.stats.median,
         "GB/s" if limit == "memory" else f"GFLOP/s in {limit}",
     )
+    assert rate < 1.5 * peaks[limit], "the work was miscounted, or never left the cache"
     share = f"{rate / 1e9:.1f} of {peaks[limit] / 1e9:.1f} {unit}: {rate / peaks[limit]:.0%}"
     record(case, "fastprox", per=count, rate=share)

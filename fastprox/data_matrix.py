@@ -17,6 +17,7 @@ __all__ = ["DataMatrix", "DenseLines", "Lines", "SparseLines", "checked_weights"
 
 #: Indices are held in 32 bits. The count of nonzeros has no such limit.
 LARGEST_SIDE = 2**31 - 1
+_SMALL = 50_000
 
 
 class DataMatrix:
@@ -60,7 +61,10 @@ class DataMatrix:
 
     @functools.cached_property
     def stored(self) -> Lines:
-        return self.given if self._is_sorted else _canonical(self.given)
+        if self._is_sorted:
+            return self.given
+        # Transposing sorts. For a small matrix, twice that is less than SciPy's fixed cost.
+        return transposed(self._transposed) if self.entries < _SMALL else _canonical(self.given)
 
     @functools.cached_property
     def _transposed(self) -> Lines:

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.methods import Method
-from fastprox.native import Array, compile_seconds, work_clock
+from fastprox.methods import Method, State
+from fastprox.native import Array, Kernel, compile_seconds, work_clock
+from fastprox.native.background import LONG_WORK, Job
+from fastprox.native.direct import direct
 from fastprox.problem import Problem
 from fastprox.result import ConvergenceWarning, Status, explain
 from fastprox.smooth.constants import billed
@@ -74,11 +76,22 @@ class Run:
         x, seed = problem.start(x0), checks.whole(seed, "seed")
         compiled = compile_seconds()
         with billed() as bill:
-            self.state = method.start(problem, x, seed)
+            self._state = method.start(problem, x, seed)
         self.setup_seconds, self.seconds = bill.seconds, 0.0
         self.compile_seconds = compile_seconds() - compiled
         self.status = Status.RUNNING
         self._chunk = 1
+        #: A long chunk, which Ctrl-C may leave to finish by itself.
+        self._job: Job | None = None
+
+    @property
+    def state(self) -> State:
+        """The method's own state, once it is whole."""
+        if job := self._job:
+            job.wait()
+            self._job = None
+            job.result()
+        return self._state
 
     @property
     def x(self) -> Array:
@@ -116,27 +129,45 @@ class Run:
         """
         state = self.state
         goal, deadline = state.iterations + iterations, self.seconds + seconds
-        compiled = compile_seconds()
-        advance = state.advance
+        in_background = self.problem.f.epoch_work > LONG_WORK and self._compile_here()
         with _HeldInterrupt() as interrupt:
-            while (before := state.iterations) < goal and self.status == Status.RUNNING:
-                count = min(self._chunk, goal - before)
-                state.settled = False
-                began = work_clock()
-                advance(count)
-                elapsed = work_clock() - began
-                self.seconds += elapsed
-                self.compile_seconds += compile_seconds() - compiled
-                compiled = compile_seconds()
-                made = state.iterations - before
-                pace = made / max(elapsed, 1e-9)
-                wanted = pace * min(_CHUNK_SECONDS, deadline - self.seconds)
-                self._chunk = max(1, int(min(wanted, max(self._chunk, _CHUNK_GROWTH * made))))
-                if not np.isfinite(state.x).all():
-                    self.status = Status.DIVERGED
+            while self.state.iterations < goal and self.status == Status.RUNNING:
+                if in_background:
+                    self._job = Job(self._advance_chunk, goal, deadline)
+                    self._job.wait(interrupt.deliver)
+                else:
+                    self._advance_chunk(goal, deadline)
                 interrupt.deliver()
-                if self.seconds >= deadline or (until_settled and state.settled):
+                if self.seconds >= deadline or (until_settled and self.state.settled):
                     break
+
+    def _compile_here(self) -> bool:
+        """Compile on this thread, whose clock allows for it. False if the state runs as Python."""
+        state, kernel = self._state, type(self._state).advance
+        if state.interpreted or not isinstance(kernel, Kernel):
+            return False
+        compiled = compile_seconds()
+        direct(kernel, state, 0)
+        self.compile_seconds += compile_seconds() - compiled
+        return True
+
+    def _advance_chunk(self, goal: int, deadline: float) -> None:
+        state, compiled = self._state, compile_seconds()
+        before, advance, state.settled = state.iterations, state.advance, False
+        began = work_clock()
+        advance(min(self._chunk, goal - before))
+        elapsed = work_clock() - began
+        self.seconds += elapsed
+        self.compile_seconds += compile_seconds() - compiled
+        made = state.iterations - before
+        wanted = made / max(elapsed, 1e-9) * min(_CHUNK_SECONDS, deadline - self.seconds)
+        self._chunk = max(1, int(min(wanted, max(self._chunk, _CHUNK_GROWTH * made))))
+        if np.count_nonzero(np.isfinite(state.x)) < state.x.size:
+            self.status = Status.DIVERGED
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.state  # noqa: B018  (waits for it)
+        return vars(self)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields, _chunk=1)  # this machine may be slower

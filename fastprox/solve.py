@@ -66,7 +66,7 @@ def solve(
     if max_time is not None:
         budget.deadline = began + checks.positive(max_time, "max_time")
     with _progress_bar(run, tol) if progress else contextlib.nullcontext() as show:
-        x, certificate, status = _drive(run, tol, budget, show)
+        x, certificate, status = _drive(run, tol, budget, show, warm=x0 is not None)
     result = Result(
         x=x,
         status=status,
@@ -118,24 +118,25 @@ def _epochs_until_check(run: Run, tol: float) -> float:
 
 
 def _drive(
-    run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None
+    run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None, warm: bool
 ) -> tuple[Array, Certificate, Status]:
-    problem, x = run.problem, run.x
-    x0, certificate = x, problem.certify(x, x, tol)
-    watch = Watch(run, x, certificate, may_stall=tol > 0)
-    status = Status.RUNNING
-    while certificate.error > tol and status == Status.RUNNING:
-        if (status := budget.status(run)) != Status.RUNNING:
-            return x, certificate, Status.DIVERGED if watch.oscillates() else status
+    x0 = x = run.x
+    problem, watch, certificate = run.problem, Watch(run, x0, tol), None
+    # A method that knows when it is done would say so at once, if a cold start were the solution.
+    sets_out = not warm and tol <= run.method.settles_below and budget.status(run) == Status.RUNNING
+    if not sets_out and watch.at_start.error <= tol:
+        return x, watch.at_start, Status.CONVERGED
+    while (status := budget.status(run)) == Status.RUNNING:
         budget.advance(run, _epochs_until_check(run, tol))
         if run.status == Status.DIVERGED or not np.isfinite(latest := run.x).all():
-            return x, certificate, Status.DIVERGED  # with the last point that was finite
+            return x, certificate or watch.at_start, Status.DIVERGED  # the last finite point
         x, certificate = latest, problem.certify(latest, x0, tol)
         if show:
             show(certificate)
-        if certificate.error > tol:
-            status = watch.verdict(x, certificate)
-    return x, certificate, Status.CONVERGED if certificate.error <= tol else status
+        status = Status.CONVERGED if certificate.error <= tol else watch.verdict(x, certificate)
+        if status != Status.RUNNING:
+            return x, certificate, status
+    return x, certificate or watch.at_start, Status.DIVERGED if watch.oscillates() else status
 
 
 @contextlib.contextmanager

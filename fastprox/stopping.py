@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -30,12 +31,20 @@ class _Check(NamedTuple):
 class Watch:
     """Follows one run for signs that it is unbounded, diverging or stalled."""
 
-    def __init__(self, run: Run, x: Array, first: Certificate, *, may_stall: bool) -> None:
-        self._run, self._may_stall = run, may_stall
-        self._eps = float(np.finfo(x.dtype).eps)
-        self._checks = [_Check(0.0, first.objective, first.error)]
-        self._landmark, self._landmark_epochs = x, 0.0
+    def __init__(self, run: Run, x0: Array, tol: float) -> None:
+        self._run, self._x0, self._tol, self._may_stall = run, x0, tol, tol > 0
+        self._eps = float(np.finfo(x0.dtype).eps)
+        self._landmark, self._landmark_epochs = x0, 0.0
         self._fruitless = 0
+
+    @functools.cached_property
+    def at_start(self) -> Certificate:
+        """Made when first needed, which for a run that ends at its first check may be never."""
+        return self._run.problem.certify(self._x0, self._x0, self._tol)
+
+    @functools.cached_property
+    def _checks(self) -> list[_Check]:
+        return [_Check(0.0, self.at_start.objective, self.at_start.error)]
 
     def verdict(self, x: Array, certificate: Certificate) -> Status:
         """The status after a check that did not meet the tolerance."""

@@ -46,6 +46,28 @@ def test_ctrl_c_leaves_the_run_usable(method):
     assert np.array_equal(run.advance(5).x, fp.Run(problem, method).advance(run.iterations).x)
 
 
+def test_ctrl_c_leaves_a_long_iteration_to_finish_by_itself(monkeypatch):
+    problem = fp.Problem(fp.Quadratic(*random_quadratic(30)), fp.Box(-0.3, 0.3))
+    method, released = fp.AcceleratedProximalGradient(), threading.Event()
+    expected = fp.Run(problem, method).advance(6).x
+    run, chunk = fp.Run(problem, method), fp.Run._advance_chunk
+
+    def held_chunk(*arguments):
+        if not released.is_set():
+            _thread.interrupt_main()
+            released.wait(60)
+        chunk(*arguments)
+
+    monkeypatch.setattr("fastprox.run.LONG_WORK", 0)
+    monkeypatch.setattr(fp.Run, "_advance_chunk", held_chunk)
+    with pytest.raises(KeyboardInterrupt):
+        run.advance(100)
+    assert run.seconds == 0
+    released.set()
+    assert pickle.loads(pickle.dumps(run)).iterations == 1
+    assert np.array_equal(run.advance(5).x, expected)
+
+
 def test_ctrl_c_inside_a_python_function_waits_for_the_iteration():
     calls = []
 

@@ -10,7 +10,14 @@ import gc
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import codegen, compiler, registry, types
+from numba.core import codegen, compiler, registry, typed_passes, types, untyped_passes
+
+# For closures and array expressions, which kernels that cannot allocate have no use for.
+_PASSES_FOR_ALLOCATING = (
+    untyped_passes.InlineClosureLikes,
+    typed_passes.InlineOverloads,
+    typed_passes.NopythonRewrites,
+)
 
 
 class _Library(codegen.JITCodeLibrary):
@@ -56,6 +63,13 @@ class Compiler(compiler.Compiler):
         kind = _CalleeLibrary if state.flags.no_cpython_wrapper else _EntryLibrary
         state.library = kind(state.targetctx.codegen(), "fastprox")
         state.library.enable_object_caching()
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        if not self.state.flags.nrt:
+            pipeline.passes = [p for p in pipeline.passes if p[0] not in _PASSES_FOR_ALLOCATING]
+            pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         # Compiling makes millions of short-lived objects, and looking for cycles among them and

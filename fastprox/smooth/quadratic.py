@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from fastprox import checks
 from fastprox.data_matrix import is_sparse
 from fastprox.native import Array, Mutable, Struct, aligned_zeros, at, inline, jit
+from fastprox.native.background import LONG_WORK, Job
 from fastprox.native.sums import dot
 from fastprox.proximal import Proximable, SquaredNorm, Zero
 from fastprox.smooth import matrix as matrices
@@ -26,7 +28,6 @@ _GRADIENTS_PER_REFRESH = 128
 _EXACT_CHECK_SIZE = 512
 # Up to this size the certificate may ask for mu, which takes a factorisation.
 _LARGEST_FOR_MU = 2048
-_FLOAT64 = np.dtype(np.float64)
 
 
 class TrackedGradient(Struct):
@@ -120,8 +121,7 @@ class Quadratic(Smooth):
     @constant
     def lipschitz(self) -> float:  # type: ignore[override]
         """L, the largest eigenvalue of Q: never below it, and within 1e-6."""
-        rows = self.matrix.rows(_FLOAT64)
-        return spectrum.largest_eigenvalue(lambda vector: matrices.product(rows, vector), self.size)
+        return spectrum.largest_eigenvalue(self.matrix.__matmul__, self.size)
 
     @constant
     def strong_convexity(self) -> float:  # type: ignore[override]
@@ -168,7 +168,9 @@ class Quadratic(Smooth):
 
     def coordinates(self, x: Array) -> TrackedGradient:
         oracle = self.gradients(x)
-        oracle.current[:] = matrices.product(oracle.rows, x) + oracle.linear  # compiled already
+        multiply = functools.partial(matrices.product, oracle.rows, x)  # compiled already
+        is_long = self.epoch_work > LONG_WORK and x.any()
+        oracle.current[:] = (Job(multiply).result() if is_long else multiply()) + oracle.linear
         return oracle
 
     def duality_gap(self, g: Proximable, x: Array, slack: float, tol: float) -> Gap | None:

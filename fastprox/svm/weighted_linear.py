@@ -88,7 +88,7 @@ class _Rounds:
             scaled = self._data.with_columns(np.multiply, units)
             problem = LinearSVM(scaled, self._signs, offset=self._scores(centre), **self._terms)
             left = None if limit is None else limit - iterations
-            own = options | {"tol": tol / 4, "max_iterations": left}
+            own: dict[str, Any] = options | {"tol": tol / 4, "max_iterations": left}
             result = solve(problem, x0=alpha, warn=False, **own)
             alpha, iterations = result.x, iterations + result.iterations
             w, b = problem.primal_solution(alpha)

@@ -89,6 +89,16 @@ def test_linear_svm_with_an_offset(method):
     assert primal == pytest.approx(alpha @ (1 - y * offset) - w @ w / 2, rel=1e-7)
 
 
+def test_near_duplicate_samples_do_not_slow_the_sweeps():
+    rng = np.random.default_rng(0)
+    X = sp.random_array((3000, 20_000), density=1e-3, rng=rng, format="csr")
+    twins = X[:40].copy()
+    twins.data *= rng.uniform(0.7, 1.3, twins.nnz)
+    y = rng.choice([-1, 1], 3000)
+    result = fp.solve(fp.LinearSVM(sp.vstack([X, twins]), np.r_[y, y[:40]]), tol=1e-9)
+    assert result.iterations <= 50
+
+
 def test_coordinate_gradient_on_the_linear_svm():
     X, y = sample("hinge")
     problem = fp.LinearSVM(sp.csr_array(X), y, 0.1, intercept_scaling=1)

@@ -36,6 +36,27 @@ def test_products_that_are_split_among_threads(form, shape):
     assert f.lipschitz == pytest.approx(2 * np.linalg.norm(X, 2) ** 2 / len(y), rel=1e-5)
 
 
+@pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-12), (np.float32, 1e-5)])
+@pytest.mark.parametrize(
+    ("form", "shape"), [("c", (61, 5)), ("c", (30_001, 21)), ("csr", (5001, 70)), ("csc", (61, 20))]
+)
+@pytest.mark.parametrize("loss", ["logistic", "squared hinge", "softmax"])
+def test_the_methods_oracles_give_the_gradient(loss, form, shape, dtype, tol):
+    X, y = sample(loss, *shape)
+    weights = np.arange(len(y)) % 3
+    f = fp.LinearFit(
+        FORMS[form](X.astype(dtype)), y, LOSSES[loss], intercept=True, sample_weight=weights
+    )
+    x = (0.3 * rng.standard_normal(f.size)).astype(dtype)
+    f.gradients(x).gradient(x, found := np.empty_like(x))
+    assert found == pytest.approx(f.gradient(x), abs=tol)
+    partials = f.coordinates(x)
+    for i in (2, f.size - 1):
+        partials.move(i, 0.25)
+        x[i] += 0.25
+    assert list(map(partials.partial, range(f.size))) == pytest.approx(f.gradient(x), abs=tol)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_conjugates_meet_fenchel_young(loss):
     """With equality at the gradient, and as an inequality at another point's gradient."""

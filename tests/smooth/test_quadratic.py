@@ -104,6 +104,12 @@ def test_a_sparse_matrix_gives_the_dense_optimum(method):
     np.testing.assert_allclose(compressed, dense, atol=1e-9)
 
 
+def test_sweeps_over_runs_of_a_sparse_matrix_miss_no_coordinate():
+    diagonal = np.linspace(1, 2, 5003)
+    problem = fp.Problem(fp.Quadratic(sparse.diags_array(diagonal), -np.ones(5003)))
+    np.testing.assert_allclose(fp.Run(problem, fp.CoordinateNewton()).advance(1).x, 1 / diagonal)
+
+
 def test_a_large_sparse_product_is_shared_among_tasks_without_a_gap():
     n = 20_001
     Q = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n))

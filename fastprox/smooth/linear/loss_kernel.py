@@ -290,10 +290,10 @@ class LossKernel(Struct):
 
     def best_constants(self) -> Array:
         """Intercepts that fit the targets well, or best, with no features."""
-        means = np.array([(row * self.weights).sum() for row in self.targets])
-        if self.kind == CLIPPED:  # clipped, so that a constant target is met exactly
-            seen = self.targets[0, self.weights > 0]
-            return means.clip(seen.min(), seen.max())
+        if self.kind == CLIPPED:  # from one of the targets, so that a constant one is met exactly
+            seen = self.targets[0, self.weights.argmax()]
+            return np.array([seen + dot(self.targets[0] - seen, self.weights)])
+        means = np.array([dot(row, self.weights) for row in self.targets])
         if self.kind == LOGISTIC:
             return 2 * np.arctanh(means.clip(-1 + 1e-12, 1 - 1e-12))
         logs = np.log(means.clip(1e-12))

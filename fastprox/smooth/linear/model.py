@@ -38,7 +38,7 @@ class Model:
     def at(self, x: Array) -> Point:
         """The point x, computed from x alone. A method and its judge often ask for the same one."""
         last = self._last
-        if last is None or not (last.x == x).all():
+        if last is None or np.count_nonzero(last.x != x):
             last = self._last = None  # frees its memory first
             last = self._last = self.with_scores(x.copy(), self.design.forward(x))
         return last
@@ -76,7 +76,5 @@ class Model:
         """The intercepts of a model that ignores the features, and its loss."""
         design = self.design
         constants = self.loss.best_constants() if design.intercept else np.zeros(design.outputs)
-        scores = np.repeat(constants[:, None], design.shape[1], axis=1)
-        return constants[: design.size - design.coefficients], self.with_scores(
-            constants, scores
-        ).value
+        point = self.with_scores(constants, constants[:, None].repeat(design.shape[1], axis=1))
+        return constants[: design.size - design.coefficients], point.value
