@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import os
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ import fastprox as fp
 from bench.peers import peer
 from bench.plain_methods import Twin
 
+#: Each run draws new data, unless this variable fixes them.
+SEED = int(os.environ.get("FASTPROX_BENCH_SEED", time.time_ns() % 10**6))
 SIZES = ("tiny", "usual", "large")
 #: For each size, of which the last has ten times the data of the second: n; rows and columns.
 SHAPES = {

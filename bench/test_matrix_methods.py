@@ -1,28 +1,23 @@
 """Every named method on every kind of f, size and precision, beside loops and libraries.
 
-Times are for one iteration, through `Run.advance`. Peers get their indices drawn for them. Each
-run of this module draws new data; FASTPROX_BENCH_SEED fixes them.
+Times are for one iteration, through `Run.advance`. Peers get their indices drawn for them.
 """
 
-import itertools
-import os
 import time
 import warnings
 from functools import partial
 
 import numpy as np
 import pytest
-from scipy import optimize
 
 import fastprox as fp
 from bench import plain_methods as plain
-from bench.matrix_problems import SHAPES, cells, generate, twin
+from bench.matrix_problems import SEED, SHAPES, cells, generate, twin
 from bench.peers import peer
-from bench.timings import peak_megabytes
+from bench.timings import median_seconds, peak_megabytes
 
 pytestmark = pytest.mark.full
 
-SEED = int(os.environ.get("FASTPROX_BENCH_SEED", time.time_ns() % 10**6))
 FULL_GRADIENT = {
     "PG": (fp.ProximalGradient, plain.proximal_gradient),
     "APG": (fp.AcceleratedProximalGradient, plain.accelerated_gradient),
@@ -44,15 +39,6 @@ _LARGEST_TABLE = 2e7
 def methods_for(kind):
     coordinate = COORDINATE if kind.endswith(("Quadratic", "LinearFit")) else {}
     return FULL_GRADIENT | coordinate | (STOCHASTIC if kind.endswith("Fit") else {})
-
-
-def median_seconds(work, rounds=3):
-    times = []
-    for _ in range(rounds):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return float(np.median(times))
 
 
 def scikit_learn(name, generated, step):
@@ -141,77 +127,3 @@ def test_an_iteration(benchmark, record, cell, name):
         record(case, "scikit-learn", seconds=scikit_learn(name, generated, step))
     assert problem.objective(run.x) < initial
     time.sleep(0.1 * (name in FULL_GRADIENT and cell.size != "tiny"))  # BLAS's threads still spin
-
-
-def split_lbfgsb(cell, generated):
-    """L-BFGS-B on the positive and negative parts of x, as a function of the iterations."""
-    numpy_twin, weight = twin(cell, generated, "NumPy"), generated.weight
-    n, q = numpy_twin.start.size, generated.targets
-
-    def value_and_gradient(parts):
-        x = parts[:n] - parts[n:]
-        gradient = numpy_twin.gradient(x.astype(q.dtype))
-        return x @ (gradient + q) / 2 + weight * parts.sum(), np.r_[
-            weight + gradient, weight - gradient
-        ]
-
-    def run(stop):
-        def callback(intermediate_result):
-            if intermediate_result.fun <= stop:
-                raise StopIteration
-
-        options = {"ftol": 0, "gtol": 0, "maxiter": 300 if n > 5000 else 3000}
-        bounds = optimize.Bounds(np.zeros(2 * n), np.inf)
-        optimize.minimize(
-            value_and_gradient,
-            np.zeros(2 * n),
-            jac=True,
-            bounds=bounds,
-            options=options,
-            callback=callback,
-        )
-
-    return run
-
-
-def restarted_apg(cell, generated):
-    """FISTA with restarts in NumPy, given L for nothing, until the objective falls to `stop`."""
-    numpy_twin, q = twin(cell, generated, "NumPy"), generated.targets
-    step = 1 / generated.problem.f.lipschitz
-
-    def run(stop):
-        state, advance = plain.accelerated_gradient(numpy_twin, step)
-        last = np.inf
-        for k in itertools.count(1):
-            state = advance(state, None)
-            if k % 10 == 0:
-                x = state[0]
-                value = x @ (numpy_twin.gradient(x) + q) / 2 + generated.weight * abs(x).sum()
-                if value <= stop or k >= 3000:
-                    return
-                state, last = (x, x, x.dtype.type(1)) if value > last else state, value
-
-    return run
-
-
-@pytest.mark.parametrize("cell", cells(["dense Quadratic", "sparse Quadratic"]), ids=str)
-def test_solve(benchmark, record, cell):
-    """To an objective gap of 1e-8, or 1e-4 in float32. A peer that gives up is timed so far."""
-    generated = generate(cell, SEED)
-    problem, gap = generated.problem, {"float64": 1e-8, "float32": 1e-4}[cell.dtype]
-    best = fp.solve(problem, tol=1e-12, warn=False).objective
-    stop = best + gap * abs(best)
-    tol = next(t for t in 10.0 ** -np.arange(1, 13) if fp.solve(problem, tol=t).objective <= stop)
-    benchmark.group = case = f"solve: {cell}"
-    time.sleep(0.12)
-    assert benchmark.pedantic(lambda: fp.solve(problem, tol=tol), rounds=5).objective <= stop
-    record(case, "fastprox", target=1, peak_mb=peak_megabytes(lambda: fp.solve(problem, tol=tol)))
-    peers = {"NumPy APG": restarted_apg} | (
-        {"L-BFGS-B": split_lbfgsb} if problem.size < 50_000 else {}
-    )
-    for name, prepare in peers.items():
-        run = prepare(cell, generated)
-        record(
-            case, name, seconds=median_seconds(partial(run, stop), 3 if cell.size == "tiny" else 1)
-        )
-    time.sleep(0.1)

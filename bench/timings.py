@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 import tracemalloc
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -57,6 +58,15 @@ class Case:
                 against = f" {peer} ({ratio:.1f}x)" if named else ""
                 verdicts.append(f"{target:.3g}x{against}: {'met' if ratio >= target else 'MISSED'}")
         return "; ".join(verdicts)
+
+
+def median_seconds(work, rounds=3):
+    times = []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
 
 
 def peak_megabytes(work):

@@ -7,6 +7,7 @@ import math
 import signal
 import threading
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,12 @@ class Run:
         return self
 
     def advance_within(
-        self, iterations: int, seconds: float = math.inf, *, until_settled: bool = False
+        self,
+        iterations: int,
+        seconds: float = math.inf,
+        *,
+        until_settled: bool = False,
+        after_chunk: Callable[[], None] | None = None,
     ) -> None:
         """Like `advance`, with no warning, for about `seconds` at most.
 
@@ -138,6 +144,8 @@ class Run:
                 else:
                     self._advance_chunk(goal, deadline)
                 interrupt.deliver()
+                if after_chunk:
+                    after_chunk()
                 if self.seconds >= deadline or (until_settled and self.state.settled):
                     break
 

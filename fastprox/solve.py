@@ -28,6 +28,8 @@ _EPOCHS_PER_CHECK = 8
 _WORK_PER_CHECK = 2e7
 _OVERHEAD_PER_EPOCH = 1e4
 _SHARE_OF_RUN_PER_CHECK = 1 / 8
+#: Draws the progress: to a certificate or, without one, to the method's own estimate.
+_Show = Callable[..., None]
 
 
 def solve(
@@ -98,13 +100,15 @@ class _Budget:
             return Status.MAX_EPOCHS
         return Status.MAX_TIME if work_clock() >= self.deadline else Status.RUNNING
 
-    def advance(self, run: Run, epochs: float) -> None:
+    def advance(self, run: Run, epochs: float, show: _Show | None) -> None:
         """Advance by about `epochs`, or less if the budget ends or the method settles."""
         goal = run.epochs + epochs
         while True:
             count = run.state.iterations_within(min(goal, self.epochs) - run.epochs)
             count = int(min(max(count, 1), self.iterations - run.iterations))
-            run.advance_within(count, self.deadline - work_clock(), until_settled=True)
+            run.advance_within(
+                count, self.deadline - work_clock(), until_settled=True, after_chunk=show
+            )
             stopped = run.status != Status.RUNNING or self.status(run) != Status.RUNNING
             if stopped or run.state.settled or run.epochs >= goal - epochs / 2:
                 return
@@ -118,7 +122,7 @@ def _epochs_until_check(run: Run, tol: float) -> float:
 
 
 def _drive(
-    run: Run, tol: float, budget: _Budget, show: Callable[[Certificate], None] | None, warm: bool
+    run: Run, tol: float, budget: _Budget, show: _Show | None, warm: bool
 ) -> tuple[Array, Certificate, Status]:
     x0 = x = run.x
     problem, watch, certificate = run.problem, Watch(run, x0, tol), None
@@ -127,7 +131,7 @@ def _drive(
     if not sets_out and watch.at_start.error <= tol:
         return x, watch.at_start, Status.CONVERGED
     while (status := budget.status(run)) == Status.RUNNING:
-        budget.advance(run, _epochs_until_check(run, tol))
+        budget.advance(run, _epochs_until_check(run, tol), show)
         if run.status == Status.DIVERGED or not np.isfinite(latest := run.x).all():
             return x, certificate or watch.at_start, Status.DIVERGED  # the last finite point
         x, certificate = latest, problem.certify(latest, x0, tol)
@@ -140,16 +144,19 @@ def _drive(
 
 
 @contextlib.contextmanager
-def _progress_bar(run: Run, tol: float) -> Iterator[Callable[[Certificate], None]]:
+def _progress_bar(run: Run, tol: float) -> Iterator[_Show]:
     """A bar that fills as the error's digits approach those of `tol`."""
     from tqdm.auto import tqdm  # slow to import
 
     digits = -math.log10(min(max(tol, 1e-16), 0.1))
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-    with tqdm(total=digits, desc=type(run.method).__name__, bar_format=layout) as bar:
+    with tqdm(total=digits, miniters=0, desc=type(run.method).__name__, bar_format=layout) as bar:
 
-        def show(certificate: Certificate) -> None:
-            bar.n = min(max(-math.log10(max(certificate.error, 1e-300)), 0.0), digits)
-            bar.set_postfix_str(f"epochs={run.epochs:.0f}, error={certificate.error:.1e}")
+        def show(certificate: Certificate | None = None) -> None:
+            error = certificate.error if certificate else run.state.estimated_error()
+            if error is not None:
+                bar.n = min(max(0.0, -math.log10(max(error, 1e-300))), digits)
+                bar.set_postfix_str(f"epochs={run.epochs:.0f}, error={error:.1e}", refresh=False)
+            bar.update(0)  # redraws, if that is due
 
         yield show

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,15 +11,13 @@ from numpy.typing import ArrayLike
 
 from fastprox import checks
 from fastprox.autodiff.functions import as_array
+from fastprox.autodiff.predictor import Predictor
 from fastprox.autodiff.runner import TracedFunction
 from fastprox.autodiff.trace import Trace, TraceError
 from fastprox.autodiff.traced import Traced
 from fastprox.autodiff.tree import map_arrays
-from fastprox.native import Array, aligned_zeros
+from fastprox.native import Array
 from fastprox.native.digest import function_digest
-
-_PREDICTION_WORK = 1e9  # multiplications, and
-_PREDICTION_ENTRIES = 2**20  # entries of X, in one compiled call
 
 
 class Model:
@@ -48,7 +45,7 @@ class Model:
         self.dtype: np.dtype[Any] = np.result_type(*set(typed) or [np.float64])
         self._start = checks.real_array(np.concatenate(arrays, None), "params", dtype=self.dtype)
         self.size: int = self._start.size
-        self._last_predictor: tuple[Any, TracedFunction] | None = None
+        self._last_predictor: tuple[Any, Predictor] | None = None
 
     @property
     def start(self) -> Array:
@@ -94,29 +91,16 @@ class Model:
             x = checks.vector(params, "params", self.size, self.dtype)
         else:
             x = self.flatten(params)
-        traced = self._predictor(X.shape[1:])
-        arrangement = traced.arrangement(self.dtype)
-        w = aligned_zeros(arrangement.length, self.dtype)
-        w[arrangement.places] = x
-        predictions = np.empty((len(X), *traced.output_shape), self.dtype)
-        width = math.prod(traced.output_shape)
-        rows = max(64, int(min(_PREDICTION_WORK / traced.work, _PREDICTION_ENTRIES / X[0].size)))
-        for start in range(0, len(X), rows):
-            data = traced.data(X[start : start + rows], None, None, traced.tile())
-            out = np.empty((data.length + data.tile) * width, self.dtype)
-            runner = traced.runner("predict", data, self.dtype, data.length)
-            runner.run(w, np.arange(0), data.length, 1.0, out)
-            predictions[start : start + rows].reshape(-1)[:] = out[: data.length * width]
-        return predictions
+        return self._predictor(X.shape[1:])(X, x)
 
-    def _predictor(self, sample_shape: tuple[int, ...]) -> TracedFunction:
+    def _predictor(self, sample_shape: tuple[int, ...]) -> Predictor:
         """The last trace for predictions, unless the function or a value it reads has changed."""
         parts: Any = self.function
         if isinstance(parts, functools.partial):
             parts = (parts.func, parts.args, list(parts.keywords.items()))
         key, last = (sample_shape, function_digest(parts)), self._last_predictor
         if last is None or last[0] != key:
-            last = self._last_predictor = key, self.trace(sample_shape)
+            last = self._last_predictor = key, Predictor(self.trace(sample_shape), self.dtype)
         return last[1]
 
     def samples(self, X: ArrayLike) -> Array:

@@ -23,7 +23,14 @@ from fastprox.smooth.linear.penalty import WithIntercept
 from fastprox.solve import solve
 from fastprox.svm.weighted_linear import fit_linear_svm
 
-_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_SOLVERS = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "sag",
+    "saga",
+    *(f"newton-{way}" for way in ("cd", "cd-gram", "cg", "cholesky")),
+)
 # A mean loss this small is reached only as the coefficients grow without bound.
 _SEPARATED = 1e-12
 #: Coefficients with a row for each score, intercepts, the gap in the estimator's units, the result.
@@ -105,13 +112,14 @@ class LogisticRegression(_Classifier):
 
     The parameters are scikit-learn's. `tol` bounds the relative duality gap, and `penalty_weights`
     multiply each feature's share of the penalty. `solver` picks no method, but "liblinear"
-    penalises the intercept, as it does there. `dual` and `n_jobs` do nothing.
+    penalises the intercept, as it does there. `dual` and `n_jobs` do nothing. `alpha` is 1 / C.
     """
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float = 0.0,
         dual: bool = False,
@@ -135,6 +143,10 @@ class LogisticRegression(_Classifier):
             return math.inf, 0.0
         penalty = checks.choice(self.penalty, "penalty", ("deprecated", "l1", "l2", "elasticnet"))
         C = math.inf if math.inf == self.C else checks.positive(self.C, "C")
+        if (alpha := checks.non_negative(self.alpha, "alpha")) != 1:
+            if C != 1:
+                raise ValueError(f"set alpha or C, not both; got alpha={alpha} and C={C}")
+            C = 1 / alpha if alpha else math.inf
         if penalty in ("l1", "l2"):
             return C, float(penalty == "l1")
         return C, fraction(self.l1_ratio or 0.0, "l1_ratio")

@@ -42,6 +42,10 @@ class State(Struct):
         """How many more iterations fit in this much work. If costs vary, err on the low side."""
         return math.floor(epochs)
 
+    def estimated_error(self) -> float | None:
+        """The method's own idea of what `tol` bounds, if it has one. It moves the progress bar."""
+        return None
+
     def statistics(self) -> dict[str, float]:
         """Counts of work beyond iterations and epochs."""
         rows = getattr(getattr(self, "f", None), "rows", None)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastprox.methods.forward_backward import copy
 from fastprox.native import Array, Mutable, Sampler, Struct, inline, jit, jit_with, like
+from fastprox.native.arrays import copy
 
 allocating = jit_with(allocates=True)
 

@@ -9,16 +9,10 @@ import numpy as np
 
 from fastprox.methods.base import State, inverse_curvature
 from fastprox.native import Array, Mutable, Struct, aligned_zeros, jit, like
+from fastprox.native.arrays import copy
 from fastprox.problem import Problem, local_curvature
 
 _MOST_HALVINGS = 100
-
-
-@jit
-def copy(source: Array, out: Array) -> None:
-    """out = source."""
-    for i in range(out.size):
-        out[i] = source[i]
 
 
 @jit

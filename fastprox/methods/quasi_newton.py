@@ -16,8 +16,8 @@ import numpy as np
 
 from fastprox import checks
 from fastprox.methods.base import Method, State
-from fastprox.methods.forward_backward import copy
 from fastprox.native import Array, Mutable, aligned_zeros, jit, like
+from fastprox.native.arrays import copy
 from fastprox.problem import Problem
 from fastprox.proximal import Zero
 
@@ -86,9 +86,19 @@ def _accumulate(factor: float, b: Array, out: Array) -> None:
 
 
 @jit
-def _rescale(factor: float, out: Array) -> None:
-    for i in range(out.size):
-        out[i] = factor * out[i]
+def _two_loops(rings: tuple[Array, ...], pairs: int, scale: float, direction: Array) -> None:
+    """direction <- H direction. It is no method, so that it is compiled even for a Python f."""
+    moves, changes, products, shares = rings
+    oldest = max(pairs - products.size, 0)
+    for pair in range(pairs - 1, oldest - 1, -1):
+        k = pair % products.size
+        shares[k] = _dot(moves[k], direction) / products[k]
+        _accumulate(-shares[k], changes[k], direction)
+    for i in range(direction.size):
+        direction[i] *= scale
+    for pair in range(oldest, pairs):
+        k = pair % products.size
+        _accumulate(shares[k] - _dot(changes[k], direction) / products[k], moves[k], direction)
 
 
 class QuasiNewtonState(State):
@@ -130,22 +140,12 @@ class QuasiNewtonState(State):
 
     @jit
     def _aim(self) -> None:
-        """The two-loop recursion."""
-        direction, memory = self.direction, self.products.size
-        oldest = max(self.pairs - memory, 0)
-        copy(self.gradient, direction)
-        for pair in range(self.pairs - 1, oldest - 1, -1):
-            k = pair % memory
-            self.shares[k] = _dot(self.moves[k], direction) / self.products[k]
-            _accumulate(-self.shares[k], self.changes[k], direction)
+        copy(self.gradient, direction := self.direction)
         if self.scale == 0:  # the first step aims to take a tenth off f
             square = _dot(direction, direction)
             self.scale = 0.1 * (abs(self.value) if self.value else 1.0) / square if square else 0.0
-        _rescale(self.scale, direction)
-        for pair in range(oldest, self.pairs):
-            k = pair % memory
-            share = self.shares[k] - _dot(self.changes[k], direction) / self.products[k]
-            _accumulate(share, self.moves[k], direction)
+        rings = (self.moves, self.changes, self.products, self.shares)
+        _two_loops(rings, self.pairs, self.scale, direction)
 
     @jit
     def _search(self) -> bool:

@@ -7,7 +7,7 @@ import hashlib
 import re
 import uuid
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -66,17 +66,17 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from _nested_code(constant)
 
 
+@lru_cache(maxsize=256)
+def _global_names(outer: CodeType) -> list[str]:
+    """Remembered, since disassembling would be most of the time of a small prediction."""
+    instructions = (i for code in _nested_code(outer) for i in dis.get_instructions(code))
+    return sorted({i.argval for i in instructions if i.opname == "LOAD_GLOBAL"})
+
+
 def global_values(function: FunctionType) -> dict[str, Any]:
     """The globals that `function` reads, by name."""
-    names = {
-        instruction.argval
-        for code in _nested_code(function.__code__)
-        for instruction in dis.get_instructions(code)
-        if instruction.opname == "LOAD_GLOBAL"
-    }
-    return {
-        name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())
-    }
+    namespace = function.__globals__
+    return {name: namespace[name] for name in _global_names(function.__code__) if name in namespace}
 
 
 def function_digest(function: FunctionType) -> str:

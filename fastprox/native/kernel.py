@@ -137,13 +137,13 @@ class UserKernel(Kernel):
     def check(self, *argument_types: types.Type) -> types.Type:
         """Compile for these arguments and give the result's type, or say plainly why not."""
         try:
-            self.callee.compile(argument_types)
+            self.entry.compile(argument_types)  # a callee that calls helpers is never cached
         except (NumbaError, TypeError, numba.core.errors.UnsupportedBytecodeError) as error:
             raise TypeError(
                 f"{self._name} could not be compiled. It may use numbers, math and NumPy "
                 f"functions, and other functions like itself. The cause:\n{error}"
             ) from None
-        return self.callee.overloads[argument_types].signature.return_type
+        return self.entry.overloads[argument_types].signature.return_type
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # slow to import, and only pickling needs it

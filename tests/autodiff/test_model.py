@@ -201,3 +201,11 @@ def test_a_redefined_model_gives_the_new_result_in_this_process_and_the_next():
     assert run_python(script.format(first)).split()[:3] == ["36.0", "144.0", "28.0"]
     # The second process finds the old models' code on disk, and compiles nothing for them.
     assert run_python(script.format(first[::-1])).split() == ["28.0", "144.0", "36.0", "False"]
+
+
+def test_predictions_for_a_few_rows_leave_nothing_behind():
+    model, X = fp.models.mlp([3, 5, 2], "tanh"), np.random.default_rng(0).standard_normal((200, 3))
+    expected = model.predict(X)
+    found = [model.predict(X[rows]) for rows in (slice(64), slice(70, 71), slice(100, 133))]
+    model.predict(X[:9], 2 * model.start)
+    np.testing.assert_array_equal(np.vstack(found), expected[np.r_[:64, 70, 100:133]])

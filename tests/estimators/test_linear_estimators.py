@@ -162,6 +162,7 @@ def test_falling_short_warns_in_scikit_learns_terms():
         (Lasso(penalty_weights=[1, 2]), r"penalty_weights must have shape \(9,\)"),
         (LassoCV(alphas=[-1]), "alphas must not be negative"),
         (LogisticRegression(C=0), "C must be positive"),
+        (LogisticRegression(alpha=2, C=2), "alpha or C, not both"),
         (LinearSVC(penalty="l1", loss="hinge"), "needs loss='squared_hinge'"),
         (LinearSVC(multi_class="crammer_singer"), "multi_class must be one of 'ovr'"),
     ],
@@ -225,6 +226,13 @@ def test_the_hinge_with_unpenalised_features(form, columns, free, C, tol):
     objective = ridge @ w**2 / 2 + C * (1 - y * model.decision_function(X)).clip(0).sum()
     assert objective - optimum <= model.dual_gap_ + 1e-9 * optimum
     assert model.dual_gap_ <= tol * objective
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4.0, 0.25), (0.0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    X, y = sample("logistic")
+    by_alpha, by_c = LogisticRegression(alpha=alpha, solver="auto"), LogisticRegression(C=C)
+    assert np.array_equal(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
 
 
 def test_unpenalised_features_that_separate_the_classes():

@@ -27,7 +27,8 @@ def test_a_second_process_compiles_nothing_and_a_damaged_file_is_replaced(tmp_pa
 
 
 def test_a_users_function_is_cached_until_a_value_that_it_reads_changes(tmp_path):
-    code = COUNTING + "term = fp.Separable(lambda v, step: v / (1 + SCALE * step), lambda x: x * x)"
+    code = COUNTING + "def shrunk(v, step): return v / (1 + SCALE * step)"
+    code += "\nterm = fp.Separable(lambda v, step: shrunk(v, step), lambda x: x * x)"
     code += "\nprint(term.prox([6.0], 1.0)[0], len(compiled.buffer) > 0)"
     outputs = [run_python(f"SCALE = {s}" + code, FASTPROX_CACHE_DIR=tmp_path) for s in (2, 2, 5)]
     assert outputs == ["2.0 True", "2.0 False", "1.0 True"]

@@ -26,7 +26,6 @@ class _Preconditioner:
         design = self._design = sub.design
         weights, outputs, p = own_curvatures(sub.curvatures), design.outputs, design.features
         self._blocks = self._means = None
-        self._order = np.arange(0)
         self.work = outputs * (gram_work(design) + p**3 / 4)
         if outputs > 1 and self.work <= min(
             _BLOCK_PRODUCTS * (design.work + CALL_WORK), _LARGEST_BLOCKS_WORK

@@ -73,6 +73,9 @@ class SearchState(State):
             if self.settled:
                 return
 
+    def estimated_error(self) -> float:
+        return self.search.error
+
     def epochs(self) -> float:
         return max(self.search.work / self.search.epoch_work, self.iterations)
 

@@ -44,6 +44,22 @@ def _rank(
         distances[k] = distance if least < most else -np.inf
 
 
+@jit
+def _tally(features: Array, distances: Array, previous: Array) -> tuple[int, int, int, int]:
+    """Counts: in use, violated, not screened out, and needed but not among the `previous`."""
+    used = needed = unscreened = known = 0
+    for k in range(distances.size):
+        used += distances[k] == -np.inf
+        needed += distances[k] < 0
+        unscreened += distances[k] < np.inf
+    k = 0
+    for place in range(previous.size):  # both lists rise
+        while k < features.size and features[k] < previous[place]:
+            k += 1
+        known += k < features.size and features[k] == previous[place] and distances[k] < 0
+    return used, needed - used, unscreened, needed - known
+
+
 class WorkingSet(NamedTuple):
     features: Array
     #: How many of them are in use, and whether so many others should be that accuracy is wasted.
@@ -62,19 +78,13 @@ def choose(objective: Objective, point: Point, previous: Array) -> WorkingSet:
         nearest = np.full(design.features, np.inf)
         np.minimum.at(nearest, features % design.features, distances)
         features, distances = np.arange(design.features), nearest
-    used = int(np.count_nonzero(distances == -np.inf))
-    violated = int(np.count_nonzero(distances < 0)) - used
-    newcomers = violated
-    if previous.size:
-        needed = features[distances < 0]
-        places = previous.searchsorted(needed).clip(max=previous.size - 1)
-        newcomers = int(np.count_nonzero(previous[places] != needed))
-        if newcomers == 0 and previous.size <= 4 * used + _LEAST_NEWCOMERS:
-            return WorkingSet(previous, used, False)
+    used, violated, unscreened, newcomers = _tally(features, distances, previous)
+    if newcomers == 0 and 0 < previous.size <= 4 * used + _LEAST_NEWCOMERS:
+        return WorkingSet(previous, used, False)
     # Columns that are short beside a full product are cheap to try in numbers.
     least = max(_LEAST_NEWCOMERS, min(design.features // 64, design.samples // 8))
     size = used + min(max(used, least), 2 * violated + _LEAST_NEWCOMERS // 2)
-    size = min(size, int(np.count_nonzero(distances < np.inf)))
+    size = min(size, unscreened)
     if size < features.size:
         features = np.sort(features[distances.argpartition(size)[:size]])
     if features.size > _LARGEST_SHARE * design.features:

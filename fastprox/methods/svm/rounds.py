@@ -97,6 +97,8 @@ class Rounds:
         self._own_work = self._step_work = 0
         self._work_at_growth = 0.0
         self.epoch_work = problem.f.epoch_work
+        #: The measure of the goal, at the latest round.
+        self.error = math.inf
         self.steps_per_epoch = 1 / (2 / n + 4 * _STEP_COST * self._size / self.epoch_work)
 
     @property
@@ -133,7 +135,7 @@ class Rounds:
         gradient = self._gradient
         violation = self._whole.survey(gradient.active)
         self._own_work += _ROUND_COST + _SURVEY_COST * gradient.active.size
-        error = self._relative_gap() if self._by_gap and violation else violation
+        error = self.error = self._relative_gap() if self._by_gap and violation else violation
         if self._report:
             self._report(error)
         # The violation at which the goal would be met.

@@ -77,6 +77,9 @@ class WorkingSetState(State):
     def point(self) -> Array:
         return self.rounds.point().astype(self.x.dtype)
 
+    def estimated_error(self) -> float:
+        return self.rounds.error
+
     def epochs(self) -> float:
         return self.rounds.work / self.rounds.epoch_work
 

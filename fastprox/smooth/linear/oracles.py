@@ -9,6 +9,7 @@ import numpy as np
 from fastprox.data_matrix import DataMatrix
 from fastprox.lines import Lines
 from fastprox.native import Array, Struct, aligned_zeros, inline, jit, parallel
+from fastprox.native.arrays import copy
 from fastprox.smooth.linear.design import Design, Products, padded, share
 from fastprox.smooth.linear.loss_kernel import SOFTMAX, LossKernel
 from fastprox.smooth.linear.model import Model
@@ -58,13 +59,13 @@ class Gradients(Struct):
 
     @inline
     def _forward(self, x: Array) -> None:
-        _copy(x, self.wide)
+        copy(x, self.wide)
         self.products.forward(self.wide, self.scores, self.sums)
 
     @inline
     def _backward(self, out: Array) -> None:
         self.products.backward(self.slopes, self.wide, self.sums)
-        _copy(self.wide, out)
+        copy(self.wide, out)
 
     @jit
     def evaluate(self, x: Array, out: Array) -> float:
@@ -78,12 +79,6 @@ class Gradients(Struct):
         self._forward(x)
         self.loss.all_slopes(self.scores, self.slopes)
         self._backward(out)
-
-
-@inline
-def _copy(source: Array, out: Array) -> None:
-    for j in range(out.size):
-        out[j] = source[j]
 
 
 @jit
@@ -146,7 +141,7 @@ class RowGradients(Gradients):
             other = totals[task]
             for j in range(out.size):
                 first[j] += other[j]
-        _copy(first, out)
+        copy(first, out)
 
 
 @inline
@@ -216,10 +211,10 @@ class Coordinates(Struct):
 
     @jit
     def refresh(self, x: Array) -> None:
-        _copy(x, self.wide)
+        copy(x, self.wide)
         self.products.forward(self.wide, self.wide_scores, self.sums)
         for k in range(len(self.scores)):
-            _copy(self.wide_scores[k], self.scores[k])
+            copy(self.wide_scores[k], self.scores[k])
         self.loss.all_slopes(self.scores, self.slopes)
 
     @jit
