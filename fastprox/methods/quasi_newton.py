@@ -140,7 +140,8 @@ class QuasiNewtonState(State):
 
     @jit
     def _aim(self) -> None:
-        copy(self.gradient, direction := self.direction)
+        direction = self.direction
+        copy(self.gradient, direction)
         if self.scale == 0:  # the first step aims to take a tenth off f
             square = _dot(direction, direction)
             self.scale = 0.1 * (abs(self.value) if self.value else 1.0) / square if square else 0.0

@@ -42,7 +42,10 @@ def probabilities(curvatures: Array) -> Array:
 
 def own_curvatures(curvatures: Array) -> Array:
     """The diagonal of the Hessian in the scores."""
-    return curvatures if len(curvatures) == 1 else curvatures * (1 - probabilities(curvatures))
+    if len(curvatures) == 1:
+        return curvatures
+    own = probabilities(curvatures)  # reused, since fresh pages cost more than the arithmetic
+    return np.multiply(curvatures, np.subtract(1, own, out=own), out=own)
 
 
 def hessian_work(design: Design) -> float:
