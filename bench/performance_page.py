@@ -1,7 +1,9 @@
 """docs/performance.md, and the README's headline table, from saved timings."""
 
 import re
+import statistics
 from collections import defaultdict
+from pathlib import Path
 
 from bench import timings
 from fastprox.comparison.table import Table
@@ -64,6 +66,9 @@ Measured on {date}: {processor} with {vectors}, {cores} cores, {system}; {versio
 """
 
 
+_CAUSES = Path(__file__).with_name("loss_causes.md")
+
+
 def _markdown(header, rows):
     return Table(header, rows, []).to_markdown()
 
@@ -109,8 +114,10 @@ def _matrix(cases):
             "## The matrix\n",
             "Methods and estimators on generated data that nothing was tuned on: dense and sparse, "
             "float32 and float64, tiny, usual and ten times usual, well and badly conditioned. "
-            f"Over the {count} cells in this table the geometric mean is {mean}, and {len(losses)} "
-            "are slower than their fastest peer. Peak memory is what a run allocates beyond the "
+            f"Over the {count} cells in this table the geometric mean is {mean} and the median "
+            f"{statistics.median(case.ratio for case in cases):.1f}x, and {len(losses)} are slower "
+            "than their fastest peer. Ratios in the tens and hundreds are mostly against a NumPy "
+            "loop, where no compiled peer exists. Peak memory is what a run allocates beyond the "
             "problem.\n",
             _markdown(
                 ["cells of", "count", "geometric mean", "worst", "largest peak memory"], rows
@@ -132,4 +139,4 @@ def page(cases, environment):
             )
     if "matrix" in suites:
         sections.append(_matrix([case for case in suites["matrix"] if case.ratio]))
-    return "\n".join(sections)
+    return "\n".join([*sections, _CAUSES.read_text(encoding="utf-8")])

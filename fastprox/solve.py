@@ -127,7 +127,7 @@ def _drive(
     x0 = x = run.x
     problem, watch, certificate = run.problem, Watch(run, x0, tol), None
     # A method that knows when it is done would say so at once, if a cold start were the solution.
-    sets_out = not warm and tol <= run.method.settles_below and budget.status(run) == Status.RUNNING
+    sets_out = not warm and run.method.settles_below >= 0 and budget.status(run) == Status.RUNNING
     if not sets_out and watch.at_start.error <= tol:
         return x, watch.at_start, Status.CONVERGED
     while (status := budget.status(run)) == Status.RUNNING:

@@ -31,14 +31,14 @@ def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
 def training_data(estimator: Any, X: Any, y: Any) -> DataMatrix:
     """X for `fit`. It records the features' count and names, and refuses a y of None."""
     data = _matrix(estimator, X)
-    if _has_no_names(estimator, X) and y is not None:
+    if has_no_names(estimator, X) and y is not None:
         estimator.n_features_in_ = data.shape[1]
     else:
         validate_data(estimator, X, y, skip_check_array=True)
     return data
 
 
-def _has_no_names(estimator: Any, X: Any) -> bool:
+def has_no_names(estimator: Any, X: Any) -> bool:
     """With no names to record or compare, scikit-learn's checks would only slow a small job."""
     plain = type(X) is np.ndarray or is_sparse(X)
     return plain and X.ndim == 2 and not hasattr(estimator, "feature_names_in_")
@@ -46,7 +46,7 @@ def _has_no_names(estimator: Any, X: Any) -> bool:
 
 def prediction_data(estimator: Any, X: Any) -> DataMatrix:
     """X for a fitted estimator, with the features that it was fitted on."""
-    if _has_no_names(estimator, X):
+    if has_no_names(estimator, X):
         is_fitted = getattr(estimator, "__sklearn_is_fitted__", lambda: True)
         if X.shape[1] == getattr(estimator, "n_features_in_", None) and is_fitted():
             return _matrix(estimator, X)

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator
 
 from fastprox import checks
 from fastprox.data_matrix import DataMatrix, is_sparse
-from fastprox.estimators.base import prediction_data, seed_from
+from fastprox.estimators.base import has_no_names, prediction_data, seed_from
+from fastprox.estimators.sparse_scores import sparse_scores
 from fastprox.native import Array
 from fastprox.proximal import Proximable
 from fastprox.proximal.piecewise import Pieces, Piecewise
@@ -76,7 +77,11 @@ class LinearModel(BaseEstimator):
         )
 
     def _dense_coefficients(self) -> Array:
-        return self.coef_.toarray() if is_sparse(self.coef_) else np.atleast_2d(self.coef_)
+        return (
+            self.coef_.toarray()
+            if is_sparse(self.coef_)
+            else np.array(self.coef_, copy=None, ndmin=2)
+        )
 
     def _warm_starts(self, shape: tuple[int, int]) -> tuple[Array, Array] | None:
         """The last fit's coefficients and intercepts, if they are wanted and have this shape."""
@@ -87,6 +92,10 @@ class LinearModel(BaseEstimator):
         return coefficients, intercepts[:, : int(self.fit_intercept)]
 
     def _scores(self, X: Any) -> Array:
+        if getattr(X, "format", None) == "csr" and has_no_names(self, X) and hasattr(self, "coef_"):
+            found = sparse_scores(X, self._dense_coefficients(), self.intercept_)
+            if found is not None:
+                return found
         data = prediction_data(self, X)
         if (coefficients := self._dense_coefficients()).shape[1] != data.shape[1]:
             raise ValueError(

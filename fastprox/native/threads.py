@@ -3,6 +3,9 @@
 The caller of `parallel` works through the tasks itself, and native helper threads take what they
 can. So nothing waits on a helper that does not exist, as in a forked child, and a caller that finds
 the helpers busy simply works alone. Helpers leave after a short idle spell.
+
+The caller takes tasks from the front and helpers from the back, so that in a repeated job each core
+mostly meets the data that it already has in its cache.
 """
 
 from __future__ import annotations
@@ -22,9 +25,11 @@ from fastprox.native.kernel import jit
 
 # Words of the board that all threads share. The busy ones have a cache line each.
 _LIMIT, _HELPERS, _OWNED, _FAILED = 0, 1, 2, 3
-_UNCLAIMED, _FUNCTION, _ARGUMENTS, _COUNT = 8, 9, 10, 11
+_UNCLAIMED, _FUNCTION, _ARGUMENTS = 8, 9, 10
 _FINISHED = 16
 _BOARD_WORDS = 24
+# `_UNCLAIMED` holds the first unclaimed task times this, plus their count.
+_FIRST = 1 << 32
 _SPINS_PER_YIELD = 1024
 _IDLE_SPINS = 600 * _SPINS_PER_YIELD  # about a millisecond
 
@@ -165,12 +170,13 @@ def _start_thread(typing: Any, kernel: Any) -> Any:
 
 
 @jit
-def _run_one_task() -> bool:
+def _run_one_task(from_front: int) -> bool:
     unclaimed = _read(_UNCLAIMED)
-    if unclaimed <= 0 or not _swap_if(_UNCLAIMED, unclaimed, unclaimed - 1):
+    first, count = unclaimed >> 32, unclaimed & (_FIRST - 1)
+    if count == 0 or not _swap_if(_UNCLAIMED, unclaimed, unclaimed - 1 + from_front * _FIRST):
         return False
     # The job is read after the claim, which keeps its owner waiting and so keeps it in place.
-    if _call(_read(_FUNCTION), _read(_ARGUMENTS), _read(_COUNT) - unclaimed):
+    if _call(_read(_FUNCTION), _read(_ARGUMENTS), first if from_front else first + count - 1):
         _write(_FAILED, 1)
     _add(_FINISHED, 1)
     return True
@@ -180,7 +186,7 @@ def _run_one_task() -> bool:
 def _help(_: int) -> None:
     idle = 0
     while idle < _IDLE_SPINS and _read(_HELPERS) < _read(_LIMIT):
-        idle = 0 if _run_one_task() else idle + 1
+        idle = 0 if _run_one_task(0) else idle + 1
         if idle % _SPINS_PER_YIELD == _SPINS_PER_YIELD - 1:
             _yield()
     _add(_HELPERS, -1)
@@ -193,7 +199,6 @@ def _share(function: int, arguments: int, count: int) -> None:
     if threads > 1 and _swap_if(_OWNED, 0, 1):
         _write(_FUNCTION, function)
         _write(_ARGUMENTS, arguments)
-        _write(_COUNT, count)
         _write(_FINISHED, 0)
         _write(_UNCLAIMED, count)
         while _read(_HELPERS) < threads - 1:
@@ -203,7 +208,7 @@ def _share(function: int, arguments: int, count: int) -> None:
                 break
         waited = 0
         while _read(_FINISHED) < count:
-            waited = 0 if _run_one_task() else waited + 1
+            waited = 0 if _run_one_task(1) else waited + 1
             if waited % _SPINS_PER_YIELD == _SPINS_PER_YIELD - 1:
                 _yield()
         failed = _write(_FAILED, 0)

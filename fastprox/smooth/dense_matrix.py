@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastprox import checks
-from fastprox.native import Array, aligned_zeros, at, inline, jit, like, parallel
+from fastprox.native import Array, Mutable, aligned_zeros, at, inline, jit, like, parallel
 from fastprox.native.simd import lanes, load, load_like, splat, store, total
 from fastprox.smooth.matrix import EntryCheck, Rows, SymmetricMatrix, product
 
@@ -65,6 +65,9 @@ def _add_rows_task(task: int, rows: DenseRows, tasks: int, count: int, out: Arra
 @jit
 def _triangle_task(task: int, rows: DenseRows, x: Array) -> None:
     """One task's band of the lower triangle. Each entry serves its row and its column."""
+    half = len(rows.partial) // 2
+    if rows.backwards:
+        task = half - 1 - task if task < half else 3 * half - 1 - task
     entries, out = rows.entries, rows.partial[task]
     n, width = x.size, lanes(x)
     for j in range(n):
@@ -135,6 +138,8 @@ class DenseRows(Rows):
     #: The rows where each task of a full product begins, and each task's sums.
     bands: Array
     partial: Array
+    #: Every other product reverses each core's half of the bands, to begin with what is cached.
+    backwards: Mutable[bool] = False
 
     @inline
     def add_row(self, i: int, weight: float, out: Array) -> None:
@@ -157,6 +162,7 @@ class DenseRows(Rows):
             self.read += x.size
             return
         parallel(_triangle_task, len(partial), (self, x))
+        self.backwards = len(partial) > 2 and not self.backwards
         for j in range(x.size):
             out[j] = 0
         for task in range(len(partial)):

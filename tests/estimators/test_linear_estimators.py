@@ -235,6 +235,36 @@ def test_alpha_is_the_inverse_of_c(alpha, C):
     assert np.array_equal(by_alpha.fit(X, y).coef_, by_c.fit(X, y).coef_)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_sparse_scores_are_the_dense_ones(loss, dtype):
+    X, y = sample(loss, rows=20_001)
+    X = X.astype(dtype)
+    model = LogisticRegression().fit(X[:99], y[:99])
+    found = model.decision_function(sp.csr_array(X))
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, model.decision_function(X), atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "cause"),
+    [
+        ("indices", 9, "index 9"),
+        ("indices", -1, "index -1"),
+        ("indptr", 10**6, "never fall"),
+        ("indptr", -5, "never fall"),
+        ("data", np.nan, "NaN"),
+        ("data", np.inf, "infinity"),
+    ],
+)
+def test_a_faulty_sparse_matrix_is_not_scored(part, value, cause):
+    X, y = sample()
+    model, X = Lasso(100.0).fit(X, y), sp.csr_array(X)
+    getattr(X, part)[3] = value
+    with pytest.raises(ValueError, match=cause):
+        model.predict(X)
+
+
 def test_unpenalised_features_that_separate_the_classes():
     X, _ = sample("hinge")
     X[:, 1] = 0
