@@ -52,6 +52,7 @@ def fastprox(case):
 
 def jax_scan(case, unroll=1):
     jax, optax = peer("jax"), peer("optax")
+    jax.config.update("jax_enable_x64", False)  # other benchmarks turn it on
     jnp = jax.numpy
     activations = {"tanh": jnp.tanh, "relu": jax.nn.relu}
     activations["leaky_relu"] = lambda z: jax.nn.leaky_relu(z, 0.2)
