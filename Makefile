@@ -19,7 +19,8 @@ lint: $(VENV)/extra-lint $(VENV)/extra-test
 	$(BIN)/mypy
 
 # These two variables, where set, hold the peers' BLAS to an older processor's kernels.
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest --benchmark-only
+# Naming the folder keeps pytest from taking a path in ARGS for the place of the tests.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest bench --benchmark-only
 
 bench: $(VENV)/extra-bench
 	$(BENCH) $(ARGS)

@@ -6,8 +6,9 @@ from pathlib import Path
 def pytest_addoption(parser):
     group = parser.getgroup("fastprox")
     group.addoption("--full", action="store_true", help="add the slow benchmarks and heavy peers")
-    group.addoption("--data-dir", type=Path, help="a folder of public data sets for the benchmarks")
-    group.addoption("--out", type=Path, help="where results go (default: plots/results)")
+    # After a space, pytest would look for its configuration in that folder.
+    group.addoption("--data-dir", type=Path, help="public data sets, as --data-dir=DIR")
+    group.addoption("--out", type=Path, help="where results go, as --out=DIR (plots/results)")
 
 
 def pytest_ignore_collect(collection_path, config):

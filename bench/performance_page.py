@@ -55,7 +55,7 @@ _METHOD = """\
 
 `python plots/publish.py` writes this page from the saved results of `make bench-full`, which stand
 beside it in [timings.json](timings.json). Public data sets come from the folder given as
-`make bench-full ARGS="--data-dir DIR"`.
+`make bench-full ARGS="--data-dir=DIR"`.
 
 Each ratio is the fastest peer's time over ours, from the same run, on the same cores and through
 the public API, so below 1 is a loss. Times are medians, warm, without compiling on either side
@@ -75,7 +75,11 @@ def _markdown(header, rows):
 
 def _spread(cases):
     ratios = [case.ratio for case in cases if case.ratio]
-    return [str(len(ratios)), f"{timings.mean_ratio(cases):.1f}x", f"{min(ratios):.2g}x"]
+    return [
+        str(len(ratios)),
+        f"{timings.mean_ratio(cases):.1f}x",
+        f"{min(ratios):.{2 if min(ratios) < 10 else 0}f}x",
+    ]
 
 
 def _grouped(cases, key):
@@ -93,7 +97,7 @@ def _suites(cases):
 def headline(cases):
     suites = _suites(cases)
     titles = {name: entry[:2] for name, entry in SUITES.items() if entry[1]}
-    titles["matrix"] = ("Untuned inputs of every size", _MATRIX_PEERS)
+    titles["matrix"] = ("Generated inputs of every kind and size", _MATRIX_PEERS)
     rows = [[*titles[name], *_spread(suites[name])] for name in titles if name in suites]
     return _markdown(
         ["Speed against the fastest peer", "Peers", "Cases", "Geometric mean", "Worst"], rows
@@ -112,7 +116,7 @@ def _matrix(cases):
     return "\n".join(
         [
             "## The matrix\n",
-            "Methods and estimators on generated data that nothing was tuned on: dense and sparse, "
+            "Methods and estimators on generated data, drawn afresh for each run: dense and sparse, "
             "float32 and float64, tiny, usual and ten times usual, well and badly conditioned. "
             f"Over the {count} cells in this table the geometric mean is {mean} and the median "
             f"{statistics.median(case.ratio for case in cases):.1f}x, and {len(losses)} are slower "

@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 from bench.linear_cases import Case
+from bench.matrix_problems import SEED
 from bench.peers import peer
 from bench.test_linear import SOLVERS, alpha_max, by_columns, ours, race
 from bench.timings import peak_megabytes
@@ -46,7 +47,10 @@ def name_of(cell):
 def generated(kind, size, dtype, conditioning):
     """Badly conditioned features differ in scale, and share a factor or follow Zipf's law."""
     rows, columns = SHAPES[kind][size]
-    rng, bad = np.random.default_rng([rows, columns, len(conditioning)]), conditioning == "badly"
+    rng, bad = (
+        np.random.default_rng([SEED, rows, columns, len(conditioning)]),
+        conditioning == "badly",
+    )
     if kind == "dense":
         X = rng.standard_normal((rows, columns)) + bad * rng.standard_normal((rows, 1))
         X *= columns**-0.5

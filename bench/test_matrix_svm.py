@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from bench.matrix_problems import SEED
 from bench.svm_cases import classifier, dual_objective
 from bench.timings import peak_megabytes
 
@@ -39,7 +40,7 @@ CELLS = [
 @functools.cache
 def generate(cell):
     """Badly conditioned data have features of very different scales, and a large C."""
-    rng, rows = np.random.default_rng(zlib.crc32(str(cell).encode())), ROWS[cell.size]
+    rng, rows = np.random.default_rng([SEED, zlib.crc32(str(cell).encode())]), ROWS[cell.size]
     bad, columns = cell.conditioning == "badly", 30 if cell.form == "dense" else 1000
     scales = np.geomspace(1, 0.01 if bad else 1, columns)
     if cell.form == "dense":
