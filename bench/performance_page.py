@@ -116,8 +116,9 @@ def _matrix(cases):
     return "\n".join(
         [
             "## The matrix\n",
-            "Methods and estimators on generated data, drawn afresh for each run: dense and sparse, "
-            "float32 and float64, tiny, usual and ten times usual, well and badly conditioned. "
+            "Methods and estimators on generated data, drawn afresh for each run: dense and "
+            "sparse, float32 and float64, tiny, usual and ten times usual, well and badly "
+            "conditioned. "
             f"Over the {count} cells in this table the geometric mean is {mean} and the median "
             f"{statistics.median(case.ratio for case in cases):.1f}x, and {len(losses)} are slower "
             "than their fastest peer. Ratios in the tens and hundreds are mostly against a NumPy "
