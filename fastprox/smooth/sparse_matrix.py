@@ -17,8 +17,7 @@ _MOST_TASKS = 32
 
 @jit
 def _dot_task(task: int, lines: Lines, tasks: int, x: Array, out: Array) -> None:
-    for i in range(task * x.size // tasks, (task + 1) * x.size // tasks):
-        out[i] = lines.dot(i, x)
+    lines.dots(task * x.size // tasks, (task + 1) * x.size // tasks, x, out)
 
 
 class SparseRows(Rows):

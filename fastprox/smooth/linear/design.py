@@ -12,6 +12,7 @@ import numpy as np
 from fastprox.data_matrix import DataMatrix
 from fastprox.lines import Lines
 from fastprox.native import Array, Struct, at, inline, jit, parallel
+from fastprox.native.arrays import sum_of
 from fastprox.native.parameters import as_matrix
 from fastprox.native.simd import lane_count
 
@@ -93,14 +94,6 @@ def _add_sums(sums: Array, count: int, out: Array) -> None:
             out[j] += part[j]
 
 
-@inline
-def _total(vector: Array, count: int) -> float:
-    result = 0.0
-    for i in range(count):
-        result += vector[i]
-    return result
-
-
 class Products(Struct):
     """The compiled side of a `Design`. It holds no scratch space, so threads can share it."""
 
@@ -151,7 +144,7 @@ class Products(Struct):
         outputs, p = len(slopes), self.features
         self._product(not self.by_rows, slopes, as_matrix(out, (outputs, p)), sums)
         for k in range(outputs if self.intercept else 0):
-            out[outputs * p + k] = _total(slopes[k], self.samples)
+            out[outputs * p + k] = sum_of(slopes[k], self.samples)
 
     @jit
     def squares(self, weights: Array, out: Array, sums: Array) -> None:

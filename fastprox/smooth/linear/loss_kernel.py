@@ -15,6 +15,7 @@ import numpy as np
 
 from fastprox import losses
 from fastprox.native import Array, Struct, at, inline, jit, parallel
+from fastprox.native.arrays import sum_of
 from fastprox.native.elementary import exp, log, log1p
 from fastprox.native.simd import (
     lanes,
@@ -257,13 +258,13 @@ class LossKernel(Struct):
     def evaluate(self, scores: Array, slopes: Array, curvatures: Array, sums: Array) -> float:
         """The mean loss, and its derivatives in the scores. `sums` has room for `tasks`."""
         parallel(_evaluate_task, sums.size, (self, scores, slopes, curvatures, sums))
-        return _sum(sums)
+        return sum_of(sums, sums.size)
 
     @jit
     def dual_terms(self, scores: Array, slopes: Array, scale: float, sums: Array) -> float:
         """F*(u) - u'scores at u = scale * slopes, where F is the mean loss. It may be infinite."""
         parallel(_dual_task, sums.size, (self, scores, slopes, scale, sums))
-        return _sum(sums)
+        return sum_of(sums, sums.size)
 
     @functools.cached_property
     def size_of_targets(self) -> float:
@@ -298,14 +299,6 @@ class LossKernel(Struct):
             return 2 * np.arctanh(means.clip(-1 + 1e-12, 1 - 1e-12))
         logs = np.log(means.clip(1e-12))
         return logs - logs.mean()
-
-
-@inline
-def _sum(values: Array) -> float:
-    result = 0.0
-    for i in range(values.size):
-        result += values[i]
-    return result
 
 
 _KINDS: dict[type, int] = {

@@ -9,7 +9,7 @@ import numpy as np
 from fastprox.data_matrix import DataMatrix
 from fastprox.lines import Lines
 from fastprox.native import Array, Struct, aligned_zeros, inline, jit, parallel
-from fastprox.native.arrays import copy
+from fastprox.native.arrays import copy, sum_of
 from fastprox.smooth.linear.design import Design, Products, padded, share
 from fastprox.smooth.linear.loss_kernel import SOFTMAX, LossKernel
 from fastprox.smooth.linear.model import Model
@@ -97,10 +97,8 @@ def _rows_task(task: int, oracle: RowGradients, x: Array) -> None:
                 own[i] += x[p]
             oracle.loss.fill_slopes(start, stop, slopes, slopes)
             lines.combine(start, stop, slopes, running)
-            along_intercept = 0.0
-            for i in range(own.size if products.intercept else 0):
-                along_intercept += own[i]
-            total[p] += along_intercept
+            if products.intercept:
+                total[p] += sum_of(own, own.size)
         for j in range(p):
             total[j] += running[j]
             running[j] = 0
@@ -162,12 +160,7 @@ def is_full(columns: Lines, j: int) -> bool:
 @inline
 def along(columns: Lines, j: int, slopes: Array) -> float:
     """Feature j times a vector over the samples."""
-    if j >= 0:
-        return np.float64(columns.dot(j, slopes))
-    total = 0.0
-    for sample in range(columns.length):
-        total += slopes[sample]
-    return total
+    return np.float64(columns.dot(j, slopes)) if j >= 0 else sum_of(slopes, columns.length)
 
 
 @inline
